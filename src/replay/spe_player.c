@@ -44,7 +44,7 @@ static inline const struct known_thread *thread_of(struct spe_player *player,
         pid = occupant ? occupant->pid : -1;
         tid = occupant ? occupant->tid : buffer->tid;
         // A buffer that is not a CPU's is one thread's.
-        player->records_without_context += buffer->cpu != NO_CPU;
+        player->gaps.without_context += buffer->cpu != NO_CPU;
     }
     struct known_thread *known = &player->threads[(uint32_t)tid % SPE_THREAD_CACHE_SIZE];
     if (UNLIKELY(known->tid != tid || !moment_before(moment, known->span.until) ||
@@ -142,6 +142,7 @@ static void play(struct spe_player *player, const struct spe_buffer *buffer,
     const struct replay_sink *sink = player->sink;
     struct sample *sample = &player->sample;
     spe_record_operation(record, &sample->operation);
+    player->gaps.without_events += !spe_record_has(record, SPE_EVENTS);
     unsigned set = trace->event_sets[traits_of(&trace->options, &sample->operation)];
     if (!set)
         return;

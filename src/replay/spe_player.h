@@ -21,7 +21,7 @@ struct spe_player {
         struct scene_span span;
     } threads[SPE_THREAD_CACHE_SIZE];
     uint64_t set_counts[1 << ITRACE_EVENT_COUNT]; // records, by their set of the trace's events
-    uint64_t records_without_context;
+    struct spe_gaps gaps;
     APART_FROM_NEIGHBOURS;
 };
 

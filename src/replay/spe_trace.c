@@ -252,16 +252,22 @@ static void notice_damage(const struct spe_trace *trace)
                     trace->recording->name, bad_bytes, broken_records, first_offset);
 }
 
-void spe_trace_conclude(const struct spe_trace *trace, uint64_t records_without_context)
+void spe_trace_conclude(const struct spe_trace *trace, struct spe_gaps gaps)
 {
     struct notices *notices = trace->recording->notices;
     const char *name = trace->recording->name;
     notice_damage(trace);
-    if (records_without_context)
+    // The architecture has every record say at least whether its operation retired.
+    if (gaps.without_events)
+        notices_add(notices,
+                    "%s: %" PRIu64 " records of Arm SPE have lost their events packet, and count "
+                    "for no cache or TLB event; 'perch report -D' shows them",
+                    name, gaps.without_events);
+    if (gaps.without_context)
         notices_add(notices,
                     "%s: %" PRIu64 " records of Arm SPE do not name their thread, and %s; root "
                     "gets the names from a kernel with CONFIG_PID_IN_CONTEXTIDR",
-                    name, records_without_context,
+                    name, gaps.without_context,
                     trace->occupancy.cpus.count && !trace->untimed_buffers
                         ? "those near a context switch may be given to the wrong one"
                         : "may be given to the wrong one");

@@ -98,5 +98,10 @@ void spe_trace_retire(struct spe_trace *trace, struct spe_buffer *buffer);
 bool spe_trace_release(struct spe_trace *trace, struct pool *pool, uint64_t limit_ns,
                        struct moments *out);
 
+// How many of the records that were played lack a packet.
+struct spe_gaps {
+    uint64_t without_context, without_events;
+};
+
 // Turns what was lost or guessed into notices.
-void spe_trace_conclude(const struct spe_trace *trace, uint64_t records_without_context);
+void spe_trace_conclude(const struct spe_trace *trace, struct spe_gaps gaps);

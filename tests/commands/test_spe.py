@@ -246,6 +246,16 @@ def test_damage_and_losses_are_counted_and_make_no_samples(perch):
     assert script(perch, "ip") == ["1000", "1004"]
 
 
+def test_a_record_that_has_lost_its_events_is_kept_with_a_warning(perch):
+    recording = SpeRecording()
+    unknown_counter = operation(0x1004, 2, events=0x9B).replace(b"\x62\x9b", b"\0\x9b")
+    recording.buffer(operation(0x1000, 1), unknown_counter)
+    recording.write()
+    for command in ("script", "report"):
+        assert ": 1 records of Arm SPE have lost their events packet" in perch.run(command).stderr
+    assert script(perch, "ip") == ["1000", "1004"]
+
+
 def test_a_cut_file_keeps_its_whole_records(perch):
     recording = SpeRecording()
     last = operation(0x1008, 3)
