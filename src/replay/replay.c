@@ -445,12 +445,13 @@ static struct error *play_batches(struct run *run)
 
 static void sum_up_trace(const struct run *run)
 {
-    uint64_t records_without_context = 0;
+    struct spe_gaps gaps = {0};
     for (unsigned i = 0; i < run->player_count; i++) {
         spe_player_add_totals(&run->trace_players[i], run->replay->totals.items);
-        records_without_context += run->trace_players[i].records_without_context;
+        gaps.without_context += run->trace_players[i].gaps.without_context;
+        gaps.without_events += run->trace_players[i].gaps.without_events;
     }
-    spe_trace_conclude(run->trace, records_without_context);
+    spe_trace_conclude(run->trace, gaps);
 }
 
 static void sum_up(const struct run *run)
@@ -490,7 +491,12 @@ static void sum_up(const struct run *run)
                     "stacks are not unwound (supply its binaries with --symfs DIR)",
                     recording->name);
     // Newer recorders repeat the kernel's count of losses, event by event.
-    if (replay->lost_records || replay->lost_samples)
+    if (replay->lost_samples && !replay->lost_records)
+        notices_add(recording->notices,
+                    "%s: the kernel dropped %" PRIu64 " samples while recording, with no sign of a "
+                    "full buffer; a lower rate (-F) may avoid that",
+                    recording->name, replay->lost_samples);
+    if (replay->lost_records)
         notices_add(recording->notices,
                     "%s: %" PRIu64 " records were dropped while recording; a larger buffer (-m) or "
                     "a lower rate (-F) avoids that",

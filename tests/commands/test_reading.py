@@ -409,3 +409,15 @@ def test_samples_after_an_exit_keep_their_maps_until_the_id_is_used_again(perch)
     recording.sample(0x1000, 4)
     lines = script(perch, recording, "-F", "comm,ip,dso")
     assert lines == [":10 1000 (/no/app)", "next 1000 ([unknown])"]
+
+
+@pytest.mark.parametrize("was_full", [False, True])
+def test_a_larger_buffer_is_advised_only_if_one_was_full(perch, was_full):
+    recording = Recording()
+    recording.sample(0x1000, 1)
+    if was_full:
+        recording.side_band(2, recording.words([recording.events[0].id, 42]), 0, 0, 2)
+    recording.side_band(13, recording.words([42]), 0, 0, 3)
+    recording.write()
+    messages = perch.run("script").stderr
+    assert (" 42 " in messages, "(-m)" in messages) == (True, was_full)
