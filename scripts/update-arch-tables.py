@@ -16,6 +16,9 @@ from collections import Counter
 from pathlib import Path
 
 TABLES = Path(__file__).resolve().parent.parent / "src/arch/tables"
+sys.dont_write_bytecode = True
+sys.path.append(str(TABLES))
+from generate_calls import FAMILIES  # noqa: E402
 
 # For each table: the kernel's name of the architecture, and its ways to read the numbers, each as
 # a header and the macros that it wants.
@@ -52,19 +55,6 @@ SYSCALLS = {
     "x86_64": ("x86", ["unistd_64.h"]),
 }
 NOT_CALLS = re.compile(r"[A-Z_]+|Linux|syscalls|(reserved|unused)\d+")
-FAMILIES = [
-    "alpha",
-    "arm",
-    "arm64",
-    "loongarch",
-    "mips",
-    "parisc",
-    "powerpc",
-    "riscv",
-    "s390",
-    "sparc",
-    "x86",
-]
 # What the headers want from a compiler. SPARC's 64-bit termios has the same size on any host.
 PREDEFINED = ["-D__LITTLE_ENDIAN__", "-D__MIPSEL__", "-D_MIPS_SIM=1", "-D_MIPS_SZLONG=32"]
 PREDEFINED += ["-D__sparc__", "-D__arch64__"]
