@@ -1,6 +1,6 @@
 #include "analysis/stacks.h"
 
-#include "analysis/sites.h"
+#include "analysis/chain_merge.h"
 #include "base/word_sort.h"
 
 enum { LOCATIONS_PER_TASK = 4096, AHEAD = 16 };
@@ -13,11 +13,10 @@ struct collector {
     unsigned count;
     struct fact_store facts[POOL_MAX_WORKERS];
     bool in_kernel; // which locations are being named
-    struct interner contexts, chains;
+    struct interner contexts;
     struct site_numbering numbering;
-    VECTOR(uint32_t) key, stack_of_chain;
-    VECTOR(uint8_t) collapses; // by site: 0 if not yet known, else 1 + whether it matches
-    struct kept_numbers {      // by worker, for tickets
+    struct arena frames[POOL_MAX_WORKERS];
+    struct kept_numbers { // by worker, for tickets
         uint32_t *contexts;
         struct chain_link *links;
         size_t link_count;
@@ -110,86 +109,23 @@ static void name_locations(struct collector *collector)
     collector->due[collector->in_kernel].count = 0;
 }
 
-static inline void add_frames(struct collector *collector, const struct location *location)
+// Returns false if the stack has frames, or a location that has no site yet.
+static bool take_plain_stack(struct stacks *stacks, const struct location *locations,
+                             struct stack stack)
 {
-    if (LIKELY(!location->call)) {
-        VECTOR_PUSH(collector->key, location->site_plus_one - 1);
-        return;
-    }
-    const uint32_t *run = collector->numbering.expansions.items + location->expansion;
-    for (uint32_t i = 1; i <= run[0]; i++)
-        VECTOR_PUSH(collector->key, run[i]);
-}
-
-// The index in `key` of the outermost frame whose callees count as its own, or 0.
-static size_t find_collapsed(struct collector *collector, size_t start)
-{
-    VECTOR_EXTEND(collector->collapses, collector->stacks->sites.count);
-    for (size_t i = collector->key.count; i-- > start;) {
-        uint32_t site = collector->key.items[i];
-        const char *name = collector->stacks->sites.items[site].name;
-        if (!collector->collapses.items[site])
-            collector->collapses.items[site] =
-                1 + (name && !regexec(collector->options.collapsed, name, 0, NULL, 0));
-        if (collector->collapses.items[site] > 1)
-            return i;
-    }
-    return 0;
-}
-
-// Chains that differ only within functions, or between processes, become one, unless they have
-// facts.
-static void merge_chain(struct collector *collector, const struct location *locations,
-                        struct stack stack)
-{
-    enum { KEY_START = 3 };
-    collector->key.count = 0;
-    VECTOR_PUSH(collector->key, stack.context);
-    VECTOR_PUSH(collector->key, stack.site);
-    VECTOR_PUSH(collector->key, stack.facts ? (uint32_t)collector->stacks->all.count : 0);
-    for (uint32_t i = 0; i < stack.depth; i++)
-        add_frames(collector, &locations[stack.frames[i]]);
-    size_t outermost = collector->options.collapsed ? find_collapsed(collector, KEY_START) : 0;
-    if (outermost) {
-        uint32_t *key = collector->key.items;
-        stack.source = stack.site = key[1] = key[outermost];
-        memmove(key + KEY_START, key + outermost,
-                (collector->key.count - outermost) * sizeof(*key));
-        collector->key.count -= outermost - KEY_START;
-    }
-    stack.depth = (uint32_t)collector->key.count - KEY_START;
-    uint32_t number = interner_add(&collector->chains, collector->key.items,
-                                   collector->key.count * sizeof(*collector->key.items));
-    struct stacks *stacks = collector->stacks;
-    if (number == collector->stack_of_chain.count) {
-        stack.frames = (const uint32_t *)collector->chains.keys.items[number].bytes + KEY_START;
-        VECTOR_PUSH(collector->stack_of_chain, (uint32_t)stacks->all.count);
-        VECTOR_PUSH(stacks->all, stack);
-        return;
-    }
-    struct stack *known = &stacks->all.items[collector->stack_of_chain.items[number]];
-    known->period += stack.period;
-    known->samples += stack.samples;
-}
-
-// Returns false if a location may have no site yet.
-static bool merge_stack(struct collector *collector, const struct location *locations,
-                        struct stack stack)
-{
+    if (stack.depth)
+        return false;
     uint32_t site = locations[stack.site].site_plus_one,
              source = locations[stack.source].site_plus_one;
-    if (!collector->in_kernel && (stack.depth || !site || !source))
+    if (!site || !source)
         return false;
     stack.site = site - 1;
     stack.source = source - 1;
-    if (stack.depth)
-        merge_chain(collector, locations, stack);
-    else
-        VECTOR_PUSH(collector->stacks->all, stack);
+    VECTOR_PUSH(stacks->all, stack);
     return true;
 }
 
-static void merge_stacks(struct collector *collector)
+static void take_plain_stacks(struct collector *collector)
 {
     name_locations(collector);
     for (unsigned i = 0; i < collector->count; i++) {
@@ -198,7 +134,7 @@ static void merge_stacks(struct collector *collector)
         VECTOR_RESERVE(collector->stacks->all,
                        collector->options.details & DETAIL_CHAINS ? 0 : tally->stacks.count);
         VECTOR_EACH (stack, tally->stacks)
-            if (!merge_stack(collector, tally->locations.items, *stack))
+            if (!take_plain_stack(collector->stacks, tally->locations.items, *stack))
                 tally->stacks.items[left++] = *stack;
         tally->stacks.count = left;
     }
@@ -256,7 +192,7 @@ void stacks_end(struct stacks *stacks)
         merge_contexts(collector, &collector->tallies[i]);
     }
     sort_locations(collector);
-    merge_stacks(collector);
+    take_plain_stacks(collector);
 }
 
 struct error *stacks_collect(struct replay *replay, const struct stack_options *options,
@@ -289,28 +225,29 @@ static void keep_numbers(void *context, size_t index, __attribute__((unused)) un
     struct kept_numbers *kept = &collector->kept[index];
     kept->links = TAKE(tally->links.items);
     kept->link_count = tally->links.count;
-    kept->locations = memory_resize(NULL, tally->locations.count, sizeof(*kept->locations));
-    struct location_sites *next = kept->locations;
-    VECTOR_EACH (location, tally->locations)
-        *next++ = (struct location_sites){location->site_plus_one - 1,
-                                          location->call ? location->expansion + 1 : 0};
+    kept->locations = tally_location_sites(tally);
 }
 
 static void drop_tallies(struct collector *collector)
 {
-    for (unsigned i = 0; i < collector->count; i++)
+    for (unsigned i = 0; i < collector->count; i++) {
+        collector->frames[i] = collector->tallies[i].frames;
+        collector->tallies[i].frames = (struct arena){0};
         tally_deinit(&collector->tallies[i]);
+    }
     collector->count = 0;
 }
 
 void stacks_complete(struct stacks *stacks)
 {
-    stacks->collector->in_kernel = true;
-    merge_stacks(stacks->collector);
-    if (stacks->collector->options.gives_tickets)
-        pool_run(stacks->collector->replay->pool, stacks->collector->count, keep_numbers,
-                 stacks->collector);
-    drop_tallies(stacks->collector);
+    struct collector *collector = stacks->collector;
+    struct pool *pool = collector->replay->pool;
+    collector->in_kernel = true;
+    take_plain_stacks(collector);
+    chains_merge(&collector->numbering, collector->tallies, collector->count, pool);
+    if (collector->options.gives_tickets)
+        pool_run(pool, collector->count, keep_numbers, collector);
+    drop_tallies(collector);
 }
 
 void stacks_deinit(struct stacks *stacks)
@@ -320,17 +257,14 @@ void stacks_deinit(struct stacks *stacks)
         drop_tallies(collector);
         for (size_t i = 0; i < LENGTH(collector->facts); i++) {
             fact_store_deinit(&collector->facts[i]);
+            arena_deinit(&collector->frames[i]);
             free(collector->kept[i].contexts);
             free(collector->kept[i].links);
             free(collector->kept[i].locations);
         }
         interner_deinit(&collector->contexts);
         site_numbering_deinit(&collector->numbering);
-        interner_deinit(&collector->chains);
-        free(collector->stack_of_chain.items);
         free(collector->tallies);
-        free(collector->key.items);
-        free(collector->collapses.items);
         free(collector->due[0].items);
         free(collector->due[1].items);
     }

@@ -29,7 +29,11 @@ struct situation {
     struct description own; // of that site, if it has been worked out ahead
 };
 
-// The rows, one on each level, that a subject belongs to.
+struct recent_path {
+    uint32_t situation, start_plus_one;
+};
+
+// A path is the rows, one on each level, that a subject belongs to.
 struct builder {
     struct table *table;
     const struct replay *replay;
@@ -43,6 +47,8 @@ struct builder {
     struct description ahead; // of up to BLOCK_SIZE stacks from `block_start` on, or NULLs
     size_t block_start;
     bool has_breakdowns;
+    bool has_sums;                           // the stacks are taken once more, for their chains
+    VECTOR(struct recent_path) recent_paths; // by site
     VECTOR(uint8_t) is_parent; // by site: 0 if not yet known, else 1 + whether it matches
 };
 
@@ -173,6 +179,20 @@ static inline struct row **path_of(struct builder *builder, const struct situati
     return LIKELY(found) ? &builder->paths.items[found - 1] : new_path(builder, situation, site);
 }
 
+// A caller is mostly met in the same situation as the last time.
+static inline struct row **path_of_caller(struct builder *builder,
+                                          const struct situation *situation, uint32_t site)
+{
+    struct recent_path *recent = &builder->recent_paths.items[site];
+    if (LIKELY(recent->start_plus_one && recent->situation == situation->number))
+        return &builder->paths.items[recent->start_plus_one - 1];
+    struct row **path = path_of(builder, situation, site);
+    if (!situation->facts)
+        *recent =
+            (struct recent_path){situation->number, (uint32_t)(path - builder->paths.items) + 1};
+    return path;
+}
+
 static uint32_t find_parent(struct builder *builder, const struct stack *stack)
 {
     const struct table *table = builder->table;
@@ -216,11 +236,16 @@ static inline void add_children(struct builder *builder, struct row **path, size
         if (row->last_stack == chain.stack + 1)
             continue;
         row->last_stack = chain.stack + 1;
-        row->sums[event].children_period += stack->period;
-        row->sums[event].children_latency += latency;
+        if (!builder->has_sums) {
+            row->sums[event].children_period += stack->period;
+            row->sums[event].children_latency += latency;
+        }
         if (builder->table->options->with_chains && !event && stack->depth &&
-            depth + 1 == builder->level_count)
-            VECTOR_PUSH(row->chains, chain);
+            depth + 1 == builder->level_count) {
+            if (builder->has_sums)
+                row->chains.items[row->chains.count] = chain;
+            row->chains.count++;
+        }
     }
 }
 
@@ -252,7 +277,8 @@ static void add_stack(struct builder *builder, uint32_t index, size_t event)
     if (options->hides_unnamed && !(sites[stack->site].symbol && sites[stack->source].symbol))
         return;
     uint64_t latency = stack->period * LATENCY_SCALE / context->parallelism;
-    add_self(&table->all[event], stack, context, latency);
+    if (!builder->has_sums)
+        add_self(&table->all[event], stack, context, latency);
 
     uint32_t parent = find_parent(builder, stack);
     // The filters choose samples: the callers of one that passes are all shown.
@@ -276,17 +302,18 @@ static void add_stack(struct builder *builder, uint32_t index, size_t event)
                                described_ahead(builder, index)};
 
     if (is_listed(options, &sites[stack->site])) {
-        add_self(&table->shown[event], stack, context, latency);
+        if (!builder->has_sums)
+            add_self(&table->shown[event], stack, context, latency);
         struct row **path = path_of(builder, &shared, stack->site);
-        for (size_t depth = 0; depth < builder->level_count; depth++)
+        for (size_t depth = 0; !builder->has_sums && depth < builder->level_count; depth++)
             add_self(&path[depth]->sums[event], stack, context, latency);
         add_children(builder, path, event, (struct chain){index, 0}, latency);
     }
     for (uint32_t i = 0; options->with_children && i < stack->depth; i++) {
         uint32_t site = table_frame(table, stack, i);
         if ((!options->hides_unnamed || sites[site].symbol) && is_listed(options, &sites[site]))
-            add_children(builder, path_of(builder, &shared, site), event, (struct chain){index, i},
-                         latency);
+            add_children(builder, path_of_caller(builder, &shared, site), event,
+                         (struct chain){index, i}, latency);
     }
 }
 
@@ -346,6 +373,7 @@ static void take_new_stacks(struct table *table)
     struct builder *builder = table->builder;
     const struct stacks *stacks = table->stacks;
     VECTOR_EXTEND(builder->is_parent, table->options->parent_pattern ? stacks->sites.count : 0);
+    VECTOR_EXTEND(builder->recent_paths, table->options->with_children ? stacks->sites.count : 0);
     while (builder->stacks_taken < stacks->all.count) {
         describe_block(builder);
         size_t end = MIN(builder->block_start + BLOCK_SIZE, stacks->all.count);
@@ -359,6 +387,21 @@ static void take_new_stacks(struct table *table)
     }
 }
 
+void table_gather_chains(struct table *table)
+{
+    struct builder *builder = table->builder;
+    if (builder->has_sums || !table->options->with_chains)
+        return;
+    VECTOR_EACH (row, *table_leaves(table)) {
+        (*row)->chains.items =
+            arena_allocate(&table->arena, (*row)->chains.count * sizeof(struct chain));
+        (*row)->chains.count = (*row)->last_stack = 0;
+    }
+    builder->has_sums = true;
+    builder->stacks_taken = 0;
+    take_new_stacks(table);
+}
+
 void table_finish(struct table *table)
 {
     const struct builder *builder = table->builder;
@@ -367,6 +410,9 @@ void table_finish(struct table *table)
     for (size_t depth = 0; depth + 1 < builder->level_count; depth++)
         VECTOR_EACH (row, builder->levels[depth].rows)
             rows_sort(table, depth + 1, &(*row)->below);
+    // Their keys are worked out anew, and on a live machine a thread's name may change.
+    if (table->stacks->all.count && table->stacks->all.items[0].facts)
+        table_gather_chains(table);
 }
 
 struct table *table_create(const struct replay *replay, const struct stacks *stacks,
@@ -400,10 +446,8 @@ void table_destroy(struct table *table)
         return;
     struct builder *builder = table->builder;
     for (size_t depth = 0; depth < builder->level_count; depth++) {
-        VECTOR_EACH (row, builder->levels[depth].rows) {
-            free((*row)->chains.items);
+        VECTOR_EACH (row, builder->levels[depth].rows)
             free((*row)->below.items);
-        }
         word_map_deinit(&builder->levels[depth].by_identity);
         free(builder->levels[depth].rows.items);
     }
@@ -413,6 +457,7 @@ void table_destroy(struct table *table)
     free(builder->ahead.keys);
     free(builder->ahead.identities);
     free(builder->is_parent.items);
+    free(builder->recent_paths.items);
     free(table->rows.items);
     arena_deinit(&table->arena);
     free(table);

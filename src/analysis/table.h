@@ -31,9 +31,12 @@ typedef VECTOR(struct row *) row_list;
 struct row {
     const struct key_value *keys; // as in table_options, up to the end of its level
     struct sums *sums;            // by event of the table
-    VECTOR(struct chain) chains;  // those of the first event; only on the last level
-    row_list below;               // the next level
-    uint32_t last_stack;          // the latest that was added to its children, plus one
+    struct {
+        struct chain *items; // after table_gather_chains()
+        uint32_t count;
+    } chains;            // those of the first event; only on the last level
+    uint32_t last_stack; // the latest that was added to its children, plus one
+    row_list below;      // the next level
 };
 
 static inline bool row_reaches(const struct row *row, uint64_t total, double min_percent)
@@ -88,6 +91,10 @@ DEFINE_CLEANUP(table, table_destroy)
 
 // Takes in the stacks that have been appended since table_create(), and sorts the rows.
 void table_finish(struct table *table);
+
+// Lists the chains of a finished table's rows, which only call graphs need. Does nothing the second
+// time.
+void table_gather_chains(struct table *table);
 
 // False for a tracepoint's field that the table's first event lacks.
 bool table_has_column(const struct table *table, enum column column);

@@ -34,23 +34,36 @@ static inline uint32_t scope_of(struct place place, enum cpu_mode mode, bool is_
 }
 
 static inline void prefetch_location(struct tally *tally, const struct scene *scene,
-                                     enum cpu_mode mode, uint64_t ip, bool is_return)
+                                     enum cpu_mode mode, uint64_t ip)
 {
     struct place place = locate(&tally->recent[mode].locator, tally->machine, scene, mode, ip);
-    word_map_prefetch(&tally->locations_by_address, scope_of(place, mode, is_return), ip);
+    word_map_prefetch(&tally->locations_by_address, scope_of(place, mode, false), ip);
 }
 
-static inline uint32_t location_of(struct tally *tally, const struct scene *scene,
-                                   enum cpu_mode mode, uint64_t ip, bool is_return)
+static inline uint32_t location_in(struct word_map *map, struct tally *tally,
+                                   const struct scene *scene, enum cpu_mode mode, uint64_t ip,
+                                   bool is_return)
 {
     struct place place = locate(&tally->recent[mode].locator, tally->machine, scene, mode, ip);
     uint32_t scope = scope_of(place, mode, is_return);
-    uint32_t found = word_map_get(&tally->locations_by_address, scope, ip);
+    uint32_t found = word_map_get(map, scope, ip);
     if (UNLIKELY(!found)) {
         found = add_location(tally, (struct location){place, ip, mode, is_return}) + 1;
-        word_map_set(&tally->locations_by_address, scope, ip, found);
+        word_map_set(map, scope, ip, found);
     }
     return found - 1;
+}
+
+static inline uint32_t location_of(struct tally *tally, const struct scene *scene,
+                                   enum cpu_mode mode, uint64_t ip)
+{
+    return location_in(&tally->locations_by_address, tally, scene, mode, ip, false);
+}
+
+static inline uint32_t caller_of(struct tally *tally, const struct scene *scene, enum cpu_mode mode,
+                                 uint64_t ip, bool is_return)
+{
+    return location_in(&tally->callers_by_address, tally, scene, mode, ip, is_return);
 }
 
 static struct context describe(const struct tally *tally, const struct sample *sample,
@@ -124,9 +137,11 @@ static void locate_frames(struct tally *tally, struct words chain, bool is_unwou
                                       MIN(chain.count, walk.frames_left) * sizeof(*frames)),
              depth = 0;
     for (uint64_t address; chain_walk_next(&walk, &address);)
-        if (!walk.is_cookie)
-            frames[depth++] = location_of(tally, scene, walk.mode, address,
-                                          has_source && chain_walk_is_at_return(&walk, is_unwound));
+        if (!walk.is_cookie && walk.next <= walk.mode_start + 1)
+            frames[depth++] = location_of(tally, scene, walk.mode, address);
+        else if (!walk.is_cookie)
+            frames[depth++] = caller_of(tally, scene, walk.mode, address,
+                                        has_source && chain_walk_is_at_return(&walk, is_unwound));
     stack->depth = MIN(depth, options->max_frames);
     stack->frames = frames + (depth - stack->depth);
 }
@@ -199,7 +214,7 @@ static void add_chain(struct tally *tally, const struct sample *sample, const st
     struct stack *stack = count_words(tally, context, sample, scene, sample->ip, chain.bytes,
                                       (size_t)chain.count * 8, period_of(tally, sample));
     if (stack) {
-        stack->source = stack->site = location_of(tally, scene, sample->mode, sample->ip, false);
+        stack->source = stack->site = location_of(tally, scene, sample->mode, sample->ip);
         locate_frames(tally, chain, sample->is_unwound, scene, stack);
     }
 }
@@ -259,9 +274,8 @@ static uint32_t add_links(struct tally *tally, const struct sample *sample,
     uint32_t first = (uint32_t)tally->links.count, found = 0;
     while (!found && !key.is_last) {
         enum cpu_mode mode = walk.mode;
-        prefetch_location(tally, scene, mode, key.address, key.is_return);
         struct link_key next = next_link_key(tally, &walk, sample->is_unwound, head);
-        uint32_t location = location_of(tally, scene, mode, key.address, key.is_return);
+        uint32_t location = caller_of(tally, scene, mode, key.address, key.is_return);
         uint32_t number = (uint32_t)tally->links.count;
         word_map_set(&tally->links_by_hash, key.scope, key.word, number + 1);
         found = word_map_get(&tally->links_by_hash, next.scope, next.word);
@@ -289,7 +303,7 @@ static inline struct chain_walk start_whole_walk(struct words chain, uint32_t ma
 
 static void give_ticket(struct tally *tally, const struct sample *sample, const struct scene *scene)
 {
-    prefetch_location(tally, scene, sample->mode, sample->ip, false);
+    prefetch_location(tally, scene, sample->mode, sample->ip);
     const uint64_t start[] = {scene->name ? (uintptr_t)scene->name : (uintptr_t)scene->thread,
                               scene->name ? UINT64_MAX : (uint32_t)sample->tid,
                               (uintptr_t)scene->user, (uintptr_t)scene->kernel};
@@ -304,11 +318,11 @@ static void give_ticket(struct tally *tally, const struct sample *sample, const 
     ticket->is_valid = true;
     ticket->period = period_of(tally, sample);
     ticket->context = thread_context_of(tally, sample, scene);
-    ticket->sampled = location_of(tally, scene, sample->mode, sample->ip, false);
+    ticket->sampled = location_of(tally, scene, sample->mode, sample->ip);
     ticket->leaf = !has_chain ? NO_LOCATION
                    : address == sample->ip && mode == sample->mode
                        ? ticket->sampled
-                       : location_of(tally, scene, mode, address, false);
+                       : location_of(tally, scene, mode, address);
     uint32_t found = word_map_get(&tally->links_by_hash, key.scope, key.word);
     ticket->callers = found ? found - 1 : add_links(tally, sample, scene, walk, head, key);
 }
@@ -318,7 +332,7 @@ static uint32_t branch_location(struct tally *tally, const struct sample *sample
                                 const struct scene *scene, uint64_t address)
 {
     enum cpu_mode mode = scene_mode_of(scene, MODE_USER, address);
-    return location_of(tally, scene, mode == MODE_UNKNOWN ? sample->mode : mode, address, false);
+    return location_of(tally, scene, mode == MODE_UNKNOWN ? sample->mode : mode, address);
 }
 
 static void add_branches(struct tally *tally, const struct sample *sample,
@@ -451,4 +465,5 @@ void tally_close(struct tally *tally)
     word_map_deinit(&tally->stacks_by_hash);
     word_map_deinit(&tally->links_by_hash);
     word_map_deinit(&tally->locations_by_address);
+    word_map_deinit(&tally->callers_by_address);
 }

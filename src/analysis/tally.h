@@ -71,7 +71,8 @@ struct tally {
     struct queued_count counts[TALLY_QUEUE_LENGTH];
     unsigned next_queued, next_count;
     struct word_map stacks_by_hash;
-    struct word_map locations_by_address;
+    // Callers are few and often met. In a table of their own they stay in the processor's cache.
+    struct word_map locations_by_address, callers_by_address;
 
     APART_FROM_NEIGHBOURS;
 };

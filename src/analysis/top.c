@@ -197,6 +197,7 @@ const struct table *top_table(struct top *top, const struct top_choice *choice)
     struct table *table = top->table =
         table_create(top->replay, &top->chosen, top->options.table, events.items, events.count);
     table_finish(table);
+    table_gather_chains(table);
     size_t kept = 0;
     VECTOR_EACH (row, table->rows)
         if (!choice->count_filter || (*row)->sums->samples > choice->count_filter)

@@ -44,6 +44,7 @@ static void print_section(const struct input *input, const struct report_plan *p
         table_create(replay, stacks, &plan->table, section->events.items, section->events.count);
     stacks_complete(stacks);
     table_finish(table);
+    table_gather_chains(table);
     if (plan->table.name_part && !table->rows.count)
         notices_add(input->recording->notices, "no function has '%s' in its name%s",
                     plan->table.name_part,

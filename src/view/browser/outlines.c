@@ -45,7 +45,7 @@ void outlines_deinit(struct outlines *outlines)
     text_deinit(&outlines->text);
 }
 
-void outlines_reset(struct outlines *outlines, const struct table *table,
+void outlines_reset(struct outlines *outlines, struct table *table,
                     const struct graph_options *options, uint64_t total)
 {
     forget_lines(outlines);
@@ -170,6 +170,7 @@ static struct outline *outline_of(struct outlines *outlines, const struct row *r
         return &outlines->drawn.items[found - 1];
     if (outlines->lines.count > MOST_KEPT_LINES)
         forget_lines(outlines);
+    table_gather_chains(outlines->table);
     size_t first = outlines->lines.count;
     if (outlines->options.form == GRAPH_FLAT || outlines->options.form == GRAPH_FOLDED)
         draw_chains(outlines, row);
