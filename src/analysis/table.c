@@ -387,19 +387,19 @@ static void take_new_stacks(struct table *table)
     }
 }
 
-void table_gather_chains(struct table *table)
+void table_gather_chains(const struct table *table)
 {
     struct builder *builder = table->builder;
-    if (builder->has_sums || !table->options->with_chains)
+    if (!builder || builder->has_sums || !table->options->with_chains)
         return;
     VECTOR_EACH (row, *table_leaves(table)) {
         (*row)->chains.items =
-            arena_allocate(&table->arena, (*row)->chains.count * sizeof(struct chain));
+            arena_allocate(&builder->table->arena, (*row)->chains.count * sizeof(struct chain));
         (*row)->chains.count = (*row)->last_stack = 0;
     }
     builder->has_sums = true;
     builder->stacks_taken = 0;
-    take_new_stacks(table);
+    take_new_stacks(builder->table);
 }
 
 void table_finish(struct table *table)

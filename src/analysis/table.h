@@ -94,7 +94,7 @@ void table_finish(struct table *table);
 
 // Lists the chains of a finished table's rows, which only call graphs need. Does nothing the second
 // time.
-void table_gather_chains(struct table *table);
+void table_gather_chains(const struct table *table);
 
 // False for a tracepoint's field that the table's first event lacks.
 bool table_has_column(const struct table *table, enum column column);

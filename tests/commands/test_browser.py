@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import need
-from memory_recordings import FOUGHT, WRITE, Accesses
+from memory_recordings import FOUGHT, MEMORY, WRITE, Accesses
 from recordings import (
     BASIC,
     CONTEXT_KERNEL,
@@ -365,6 +365,16 @@ def test_memory_accesses_and_cache_lines(window):
     )
     browser.press("v").shows("Of 4 HITMs")
     browser.press("q", "q", "q").has_ended()
+
+
+def test_a_cache_lines_callers_unfold(window):
+    recording = Accesses(fields=MEMORY | Field.CALLCHAIN)
+    for callers, times in (("abc", 3), ("adc", 1)):
+        recording.access(FOUGHT, times=times, chain=[CONTEXT_KERNEL, *map(address_of, callers)])
+    recording.write()
+    browser = window("c2c", "report", "--kallsyms", write_kallsyms())
+    browser.shows("1 entries")
+    browser.press("d", "E").shows("75.00% b", "25.00% d")
 
 
 def test_mem_report(window):

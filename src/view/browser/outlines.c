@@ -45,7 +45,7 @@ void outlines_deinit(struct outlines *outlines)
     text_deinit(&outlines->text);
 }
 
-void outlines_reset(struct outlines *outlines, struct table *table,
+void outlines_reset(struct outlines *outlines, const struct table *table,
                     const struct graph_options *options, uint64_t total)
 {
     forget_lines(outlines);

@@ -9,7 +9,7 @@
 #include "view/call_graph.h"
 
 struct outlines {
-    struct table *table;
+    const struct table *table;
     struct graph_options options;
     uint64_t total; // of which percentages are
 
@@ -25,7 +25,7 @@ struct outlines {
 void outlines_deinit(struct outlines *outlines);
 
 // The first time, and whenever the rows or their graphs have changed.
-void outlines_reset(struct outlines *outlines, struct table *table,
+void outlines_reset(struct outlines *outlines, const struct table *table,
                     const struct graph_options *options, uint64_t total);
 
 bool outlines_has_graph(const struct outlines *outlines, const struct row *row);
