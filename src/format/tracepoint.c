@@ -85,6 +85,11 @@ static bool parse_field(struct arena *arena, char *line, unsigned long_size,
     *field = (struct trace_field){.offset = (uint32_t)strtoul(offset + strlen("offset:"), NULL, 10),
                                   .size = (uint32_t)strtoul(size + strlen("size:"), NULL, 10),
                                   .is_signed = strstr(rest, "signed:1")};
+    uint64_t end = (uint64_t)field->offset + field->size;
+    if (field->size <= 8 && __builtin_popcount(field->size) == 1 && end >= 8 && end <= UINT32_MAX) {
+        field->word_end = (uint32_t)end;
+        field->spare_bits = (uint8_t)(64 - 8 * field->size);
+    }
     *rest = '\0';
     parse_declaration(arena, line, long_size, field);
     return *field->name;
@@ -114,6 +119,12 @@ struct tracepoint_format *tracepoint_format_parse(struct arena *arena, const cha
         .fields = arena_copy(arena, fields.items, fields.count * sizeof(field)),
         .field_count = (uint32_t)fields.count};
     return format;
+}
+
+__attribute__((noinline)) uint64_t
+trace_field_load(const struct trace_field *field, const uint8_t *at, const uint8_t *end, bool swap)
+{
+    return trace_load((struct cursor){at, end, swap}, field->offset, field->size);
 }
 
 const struct trace_field *trace_field_find(const struct tracepoint_format *format, const char *name)

@@ -16,6 +16,9 @@ struct trace_field {
     const char *type; // as declared, without brackets: "unsigned long", "const char *"
     uint32_t offset, size;
     uint32_t element_size; // of a number, its size
+    // A little-endian number is read, whatever its size, as the top of the word that ends with it.
+    uint32_t word_end;  // 0 if there is no such word
+    uint8_t spare_bits; // of that word
     enum trace_field_kind kind;
     bool is_signed;
     bool is_text;    // an array of characters
@@ -62,16 +65,40 @@ static inline int64_t trace_sign_extend(uint64_t value, uint32_t size)
     return (int64_t)(value << spare) >> spare;
 }
 
-// `raw` is a sample's. These take NULL for a field that the kernel lacks, and give 0 or no bytes.
+// The long way to a number. The cursor comes in parts, which stay in registers.
+uint64_t trace_field_load(const struct trace_field *field, const uint8_t *at, const uint8_t *end,
+                          bool swap);
 
-static inline uint64_t trace_field_unsigned(const struct trace_field *field, struct cursor raw)
+static inline bool trace_field_ends_word(const struct trace_field *field, struct cursor raw)
 {
-    return field ? trace_load(raw, field->offset, field->size) : 0;
+    return LIKELY((size_t)field->word_end - 1 < cursor_remaining(&raw) &&
+                  raw.swap == HOST_IS_BIG_ENDIAN);
 }
 
-static inline int64_t trace_field_signed(const struct trace_field *field, struct cursor raw)
+static inline uint64_t trace_field_word(const struct trace_field *field, struct cursor raw)
 {
-    return field ? trace_sign_extend(trace_field_unsigned(field, raw), field->size) : 0;
+    return load_u64(raw.at + field->word_end - sizeof(uint64_t), HOST_IS_BIG_ENDIAN);
+}
+
+// `raw` is a sample's. These take NULL for a field that the kernel lacks, and give 0 or no bytes.
+
+__attribute__((always_inline)) static inline uint64_t
+trace_field_unsigned(const struct trace_field *field, struct cursor raw)
+{
+    if (!field)
+        return 0;
+    return trace_field_ends_word(field, raw) ? trace_field_word(field, raw) >> field->spare_bits
+                                             : trace_field_load(field, raw.at, raw.end, raw.swap);
+}
+
+__attribute__((always_inline)) static inline int64_t
+trace_field_signed(const struct trace_field *field, struct cursor raw)
+{
+    if (!field)
+        return 0;
+    return trace_field_ends_word(field, raw)
+               ? (int64_t)trace_field_word(field, raw) >> field->spare_bits
+               : trace_sign_extend(trace_field_load(field, raw.at, raw.end, raw.swap), field->size);
 }
 
 // A field's bytes, wherever they lie; as many as the data has. Text need not end in a NUL.
