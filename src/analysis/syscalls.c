@@ -443,8 +443,6 @@ static void on_record(void *context, __attribute__((unused)) unsigned worker,
     const struct record *record = &replayed->record;
     struct mmap_record mmap;
     struct comm_record comm;
-    if (LIKELY(record->type == RECORD_SAMPLE))
-        return;
     if (record->type == RECORD_FORK || record->type == RECORD_EXIT) {
         on_task(walk, record, replayed->moment.time_ns);
     } else if (record->type == RECORD_LOST) {

@@ -55,11 +55,11 @@ void event_table_rename(struct event_table *events, struct event *event, const c
 // NULL if no event has the id.
 static inline struct event *event_table_find(const struct event_table *events, uint64_t id)
 {
+    size_t low = id % LENGTH(events->shortcuts);
+    if (LIKELY(id && events->shortcuts[low].id == id))
+        return events->shortcuts[low].event;
     if (events->all.count == 1 || (!id && events->all.count))
         return events->all.items[0];
-    size_t low = id % LENGTH(events->shortcuts);
-    if (LIKELY(events->shortcuts[low].id == id))
-        return events->shortcuts[low].event;
     uint32_t found = word_map_get(&events->by_id, 0, id);
     return found ? events->all.items[found - 1] : NULL;
 }

@@ -25,13 +25,14 @@ enum {
 
 struct reader {
     struct recording *recording;
-    bool by_time, lists_records, keeps_aux, has_kernel_samples, has_unpacked_cut;
+    bool by_time, keeps_aux, has_kernel_samples, has_unpacked_cut;
+    struct moments *listed; // or NULL
     size_t part;
     struct source unpacked;
     uint64_t compressed_offset; // of the latest compressed record
     uint32_t chunk_count;
     uint64_t newest_ns, newest_of_last_round_ns, release_ns;
-    size_t batch_size;
+    size_t batch_size, batch_listed;
     struct eviction eviction;
     uint64_t counts[RECORD_TYPE_END], total, unknown_count;
     uint64_t simpleperf_counts[SIMPLEPERF_END - SIMPLEPERF_FIRST];
@@ -51,9 +52,9 @@ struct reader *reader_create(struct recording *recording, bool by_time)
     return reader;
 }
 
-void reader_list_records(struct reader *reader)
+void reader_list_records(struct reader *reader, struct moments *list)
 {
-    reader->lists_records = true;
+    reader->listed = list;
 }
 
 void reader_keep_aux(struct reader *reader)
@@ -164,7 +165,11 @@ static enum stop scan(struct reader *reader, const struct source *source, struct
 {
     const struct event_table *events = &reader->recording->events;
     const bool swap = reader->recording->swap, by_time = reader->by_time;
-    const bool lists_records = reader->lists_records;
+    struct moment *listed = NULL;
+    if (reader->listed) {
+        VECTOR_RESERVE(reader->listed->list, CHUNK_SIZE / RECORD_HEADER_SIZE);
+        listed = reader->listed->list.items + reader->listed->list.count;
+    }
     const size_t available = source_available(source);
     const uint8_t *const bytes = source->at;
     uint64_t newest_ns = 0;
@@ -192,8 +197,8 @@ static enum stop scan(struct reader *reader, const struct source *source, struct
         }
         uint64_t time_ns = by_time ? record_time(events, &record) : 0;
         newest_ns = MAX(newest_ns, time_ns);
-        if (lists_records)
-            VECTOR_PUSH(batch->records, {time_ns, chunk->number, size});
+        if (listed)
+            *listed++ = (struct moment){time_ns, chunk->number, size};
         if (LIKELY(record.type == RECORD_SAMPLE)) {
             samples++;
             modes |= 1U << record_mode(&record);
@@ -211,6 +216,10 @@ static enum stop scan(struct reader *reader, const struct source *source, struct
     chunk->size = size;
     chunk->record_count = samples + others;
     chunk->newest_ns = newest_ns;
+    if (listed) {
+        reader->listed->list.count += chunk->record_count;
+        reader->batch_listed += chunk->record_count;
+    }
     *last = record;
     return stop;
 }
@@ -234,7 +243,7 @@ static void add_chunk(struct reader *reader, struct source *source, struct chunk
     reader->chunk_count++;
     reader->batch_size += chunk.size;
     if (reader->batch_size > RESIDENT_BATCH_SIZE ||
-        (batch->records.count > RESIDENT_RECORD_COUNT &&
+        (reader->batch_listed > RESIDENT_RECORD_COUNT &&
          reader->batch_size > reader->recording->data_size / RESIDENT_SHARE))
         eviction_add(&reader->eviction, &chunk);
     VECTOR_PUSH(batch->chunks, chunk);
@@ -428,9 +437,9 @@ static bool read_chunk(struct reader *reader, struct batch *batch)
 
 void reader_next(struct reader *reader, struct batch *batch)
 {
-    batch->chunks.count = batch->side_band.count = batch->records.count = 0;
+    batch->chunks.count = batch->side_band.count = 0;
     batch->release_ns = reader->release_ns;
-    reader->batch_size = 0;
+    reader->batch_size = reader->batch_listed = 0;
     struct recording *recording = reader->recording;
     while (reader->part < recording->parts.count && !recording->excess) {
         bool ends_batch = read_chunk(reader, batch);

@@ -10,6 +10,10 @@ struct moment {
     uint32_t chunk, offset;
 };
 
+struct moments {
+    VECTOR(struct moment) list;
+};
+
 static inline bool moment_before(struct moment a, struct moment b)
 {
     if (a.time_ns != b.time_ns)
@@ -55,7 +59,6 @@ void chunk_deinit(struct chunk *chunk);
 struct batch {
     VECTOR(struct chunk) chunks;
     VECTOR(struct moment) side_band; // the records that are not samples
-    VECTOR(struct moment) records;   // all of them, after reader_list_records()
     uint64_t release_ns;             // as in the last chunk; all ones at the end of the recording
     bool has_kernel_samples;
     bool is_last;
@@ -72,8 +75,8 @@ void reader_destroy(struct reader *reader);
 // ends with any run of records that add events. The caller then asks recording_check_limits().
 void reader_next(struct reader *reader, struct batch *batch);
 
-// For a caller that puts records in order: batches then list every record.
-void reader_list_records(struct reader *reader);
+// For a caller that puts records in order: reader_next() then appends every record to `list`.
+void reader_list_records(struct reader *reader, struct moments *list);
 
 // For a caller that decodes AUX data: chunks then come with it.
 void reader_keep_aux(struct reader *reader);

@@ -1,12 +1,6 @@
-#include "format/sample.h"
+#include "format/sample_decode.h"
 
-enum {
-    FIXED_FIELDS = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_ADDR |
-                   SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU | SAMPLE_PERIOD,
-    KNOWN_FIELDS = SAMPLE_WEIGHT_STRUCT * 2 - 1,
-    TRACED_FIELDS = FIXED_FIELDS | SAMPLE_CALLCHAIN | SAMPLE_RAW,
-    WORDS_PER_BRANCH = 3,
-};
+enum { WORDS_PER_BRANCH = 3 };
 
 // What the kernel reports when it knows nothing of a memory access.
 #define DATA_SOURCE_NONE 0x1e05080021ULL
@@ -35,7 +29,7 @@ uint64_t record_time_by_event(const struct event_table *events, const struct rec
     return offset ? load_u64(record->bytes + offset, record->swap) : 0;
 }
 
-static void reset(struct sample *sample, const struct event *event)
+void sample_reset(struct sample *sample, const struct event *event)
 {
     *sample = (struct sample){
         .event = event,
@@ -151,8 +145,8 @@ static struct cursor decode_stack(struct cursor *in)
     return filled;
 }
 
-static void decode_after_raw(const struct record *record, struct cursor *in,
-                             const struct attr *attr, struct sample *sample)
+void sample_decode_after_raw(const uint8_t *record, struct cursor *in, const struct attr *attr,
+                             struct sample *sample)
 {
     uint64_t type = attr->sample_type;
     if (type & SAMPLE_BRANCH_STACK)
@@ -160,7 +154,7 @@ static void decode_after_raw(const struct record *record, struct cursor *in,
     if (type & SAMPLE_REGS_USER)
         sample->user_registers = decode_registers(in, attr->sample_regs_user);
     if (type & SAMPLE_STACK_USER) {
-        sample->user_stack_offset = (uint32_t)(in->at - record->bytes);
+        sample->user_stack_offset = (uint32_t)(in->at - record);
         sample->user_stack = decode_stack(in);
     }
     if (type & SAMPLE_WEIGHT_STRUCT) {
@@ -189,19 +183,6 @@ static void decode_after_raw(const struct record *record, struct cursor *in,
         sample->aux = cursor_take(in, cursor_u64(in));
 }
 
-// Tracepoints take turns from one sample to the next, and mostly have the same few fields.
-static inline void change_event(struct sample *sample, const struct event *event)
-{
-    uint64_t type = event->attr.sample_type;
-    if (!sample->event || sample->event->attr.sample_type != type ||
-        type & ~(uint64_t)TRACED_FIELDS) {
-        reset(sample, event);
-        return;
-    }
-    sample->event = event;
-    sample->period = event->attr.sample_period;
-}
-
 enum sample_outcome sample_decode(const struct event_table *events, const struct record *record,
                                   struct sample *sample)
 {
@@ -209,41 +190,25 @@ enum sample_outcome sample_decode(const struct event_table *events, const struct
     if (UNLIKELY(!event))
         return SAMPLE_OF_NO_EVENT;
     if (event != sample->event)
-        change_event(sample, event);
+        sample_change_event(sample, event);
     struct cursor in = cursor_make(record->bytes, record->size, record->swap);
     if (UNLIKELY(!cursor_bytes(&in, event->in_sample.size)))
         return SAMPLE_BROKEN;
     decode_fixed(record, &event->in_sample, record->bytes, 1, sample);
 
-    uint64_t type = event->attr.sample_type;
-    sample->is_unwound = false;
-    // The calls get a copy, so that `in` can stay in registers.
-    if (UNLIKELY(type & SAMPLE_READ)) {
-        struct cursor rest = in;
+    if (UNLIKELY(event_samples(event, SAMPLE_READ))) {
+        struct cursor rest = in; // so that `in` can stay in registers
         sample->counters = counter_values_parse(&rest, event->attr.read_format);
         in = rest;
     }
-    if (type & SAMPLE_CALLCHAIN)
-        sample->callchain = cursor_words(&in, cursor_u64(&in));
-    if (type & SAMPLE_RAW)
-        sample->raw = cursor_take(&in, cursor_u32(&in));
-    if (type & ~(uint64_t)(TRACED_FIELDS | SAMPLE_READ)) {
-        struct cursor rest = in;
-        decode_after_raw(record, &rest, &event->attr, sample);
-        in = rest;
-    }
-    if (UNLIKELY(cursor_failed(&in)))
-        return SAMPLE_BROKEN;
-    // Fields newer than ours come last, and are skipped.
-    bool overlong = cursor_remaining(&in) >= event->in_sample.size && type <= KNOWN_FIELDS;
-    return overlong ? SAMPLE_OVERLONG : SAMPLE_WHOLE;
+    return sample_decode_rest(event, record->bytes, in, sample);
 }
 
 void sample_decode_trailer(const struct event_table *events, const struct record *record,
                            struct sample *sample)
 {
     const struct event *event = trailer_event(events, record);
-    reset(sample, event);
+    sample_reset(sample, event);
     struct field_offsets none = {0};
     decode_fixed(record, has_trailer(event, record) ? &event->in_trailer : &none,
                  record->bytes + record->size, -1, sample);

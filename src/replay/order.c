@@ -2,33 +2,24 @@
 
 void order_queue_deinit(struct order_queue *queue)
 {
-    free(queue->waiting.list.items);
+    free(queue->all.list.items);
     free(queue->spare.list.items);
     free(queue->run_starts.items);
 }
 
-static void append(struct moments *to, const struct moment *moments, size_t count)
+void order_queue_admit(struct order_queue *queue, size_t count)
 {
-    if (!count)
-        return;
-    VECTOR_RESERVE(to->list, count);
-    memcpy(to->list.items + to->list.count, moments, count * sizeof(*moments));
-    to->list.count += count;
-}
-
-void order_queue_reserve(struct order_queue *queue, size_t count)
-{
-    VECTOR_RESERVE(queue->waiting.list, count);
+    const struct moment *all = queue->all.list.items;
+    size_t first = MAX(queue->admitted, queue->released + 1), end = queue->admitted += count;
+    for (size_t i = first; i < end; i++)
+        if (UNLIKELY(all[i].time_ns < all[i - 1].time_ns))
+            VECTOR_PUSH(queue->run_starts, i);
 }
 
 void order_queue_add(struct order_queue *queue, const struct moment *moments, size_t count)
 {
-    size_t first = queue->waiting.list.count;
-    append(&queue->waiting, moments, count);
-    uint64_t last_ns = first ? queue->waiting.list.items[first - 1].time_ns : 0;
-    for (size_t i = 0; i < count; last_ns = moments[i++].time_ns)
-        if (UNLIKELY(moments[i].time_ns < last_ns))
-            VECTOR_PUSH(queue->run_starts, first + i);
+    VECTOR_APPEND(queue->all.list, moments, count);
+    order_queue_admit(queue, count);
 }
 
 // How many moments of a run are no newer than `time_ns`.
@@ -49,12 +40,12 @@ static size_t count_until(const struct moment *run, size_t count, uint64_t time_
 // is stable, which keeps equal times in the order of the recording.
 static void merge(struct order_queue *queue, size_t start, size_t middle, size_t end)
 {
-    struct moment *all = queue->waiting.list.items;
+    struct moment *all = queue->all.list.items;
     start += count_until(all + start, middle - start, all[middle].time_ns);
     if (start == middle)
         return;
     queue->spare.list.count = 0;
-    append(&queue->spare, all + start, middle - start);
+    VECTOR_APPEND(queue->spare.list, all + start, middle - start);
     const struct moment *left = queue->spare.list.items, *left_end = left + (middle - start);
     const struct moment *right = all + middle;
     struct moment *to = all + start;
@@ -72,8 +63,8 @@ static void sort(struct order_queue *queue)
 {
     size_t *starts = queue->run_starts.items;
     for (size_t count = queue->run_starts.count; count; count /= 2) {
-        for (size_t i = 0, start = 0; i < count; i += 2) {
-            size_t end = i + 1 < count ? starts[i + 1] : queue->waiting.list.count;
+        for (size_t i = 0, start = queue->released; i < count; i += 2) {
+            size_t end = i + 1 < count ? starts[i + 1] : queue->admitted;
             merge(queue, start, starts[i], end);
             starts[i / 2] = start = end;
         }
@@ -81,10 +72,27 @@ static void sort(struct order_queue *queue)
     queue->run_starts.count = 0;
 }
 
-void order_queue_release(struct order_queue *queue, uint64_t release_ns, struct moments *out)
+void order_queue_release(struct order_queue *queue, uint64_t release_ns)
 {
     sort(queue);
-    size_t count = count_until(queue->waiting.list.items, queue->waiting.list.count, release_ns);
-    append(out, queue->waiting.list.items, count);
-    VECTOR_DROP(queue->waiting.list, count);
+    if (queue->admitted > queue->released)
+        queue->released += count_until(queue->all.list.items + queue->released,
+                                       queue->admitted - queue->released, release_ns);
+}
+
+// The lists change places, so that only the moments that stay are copied.
+void order_queue_take(struct order_queue *queue, uint64_t release_ns, struct moments *out)
+{
+    order_queue_release(queue, release_ns);
+    out->list.count = 0;
+    if (!queue->released)
+        return;
+    struct moments all = queue->all;
+    queue->all = *out;
+    VECTOR_APPEND(queue->all.list, all.list.items + queue->released,
+                  all.list.count - queue->released);
+    all.list.count = queue->released;
+    *out = all;
+    queue->admitted -= queue->released;
+    queue->released = 0;
 }

@@ -3,20 +3,22 @@
 
 #include "format/reader.h"
 
-struct moments {
-    VECTOR(struct moment) list;
-};
-
-// All zeroes is an empty queue.
+// All zeroes is an empty queue. Moments are sorted where they lie.
 struct order_queue {
-    struct moments waiting, spare;
-    VECTOR(size_t) run_starts; // in `waiting`: each moment that is older than the one before it
+    struct moments all, spare; // the released, then those that wait, then those not yet admitted
+    size_t released, admitted; // where the first two parts end
+    VECTOR(size_t) run_starts; // each moment that waits, and is older than the one before it
 };
 
 void order_queue_deinit(struct order_queue *queue);
-// Makes room for so many more, in one step.
-void order_queue_reserve(struct order_queue *queue, size_t count);
+
+// Lets the next `count` moments wait, of those that have been appended to `all`.
+void order_queue_admit(struct order_queue *queue, size_t count);
+// Appends and admits.
 void order_queue_add(struct order_queue *queue, const struct moment *moments, size_t count);
 
-// Appends to `out`, in order, the waiting moments up to `release_ns`.
-void order_queue_release(struct order_queue *queue, uint64_t release_ns, struct moments *out);
+// Releases, in order, the waiting moments up to `release_ns`.
+void order_queue_release(struct order_queue *queue, uint64_t release_ns);
+
+// The same, and then replaces `out` with all that have been released since the last time.
+void order_queue_take(struct order_queue *queue, uint64_t release_ns, struct moments *out);

@@ -1,5 +1,8 @@
 #include "replay/player.h"
 
+#include "format/sample_decode.h"
+#include "replay/spe_trace.h"
+
 enum { PREFETCH_DISTANCE = 2048 };
 
 static bool defers_chains(const struct replay *replay, const struct event *event)
@@ -15,6 +18,19 @@ bool samples_depend_on_others(const struct replay *replay)
     return false;
 }
 
+// Whether a whole sample needs nothing from the player but its scene, and perhaps its stack.
+static bool is_plain(const struct player *player)
+{
+    const struct replay *replay = player->replay;
+    const struct recording *recording = replay->recording;
+    VECTOR_EACH (event, recording->events.all)
+        if ((*event)->attr.branch_sample_type & BRANCH_CALL_STACK)
+            return false;
+    return recording->events.all.count && !recording->swap &&
+           !recording->environment.embedded.frames.count && !samples_depend_on_others(replay) &&
+           !replay->gate && player->sink->sample && !player->sink->reads_samples_raw;
+}
+
 void player_prepare(struct player *player)
 {
     memset(player->scenes, 0, sizeof(player->scenes));
@@ -24,7 +40,10 @@ void player_prepare(struct player *player)
         player->unwinder = (struct unwinder){0};
         player->generation = generation;
     }
-    VECTOR_EXTEND(player->sample_counts, player->replay->recording->events.all.count);
+    const struct event_table *events = &player->replay->recording->events;
+    VECTOR_EXTEND(player->sample_counts, events->all.count);
+    player->is_plain = is_plain(player);
+    player->id_offset = events->all.count > 1 ? events->all.items[0]->in_sample.id : 0;
 }
 
 void player_deinit(struct player *player)
@@ -37,16 +56,25 @@ void player_deinit(struct player *player)
     held_samples_deinit(&player->held);
 }
 
-static inline const struct scene *scene_of(struct player *player, const struct sample *sample,
-                                           struct moment moment)
+__attribute__((noinline)) static void find_scene(const struct player *player,
+                                                 struct cached_scene *cached,
+                                                 const struct sample *sample, struct moment moment)
 {
-    struct cached_scene *cached = &player->scenes[(uint32_t)sample->tid % SCENE_CACHE_SIZE];
-    if (UNLIKELY(cached->tid != sample->tid || cached->pid != sample->pid ||
-                 !moment_before(moment, cached->span.until) ||
-                 moment_before(moment, cached->span.from)))
+    if (cached->tid != sample->tid || cached->pid != sample->pid ||
+        !moment_before(moment, cached->span.until) || moment_before(moment, cached->span.from))
         *cached = (struct cached_scene){
             sample->pid, sample->tid,
             machine_scene(player->replay->machine, sample->pid, sample->tid, moment)};
+}
+
+__attribute__((always_inline)) static inline const struct scene *
+scene_of(struct player *player, const struct sample *sample, struct moment moment)
+{
+    struct cached_scene *cached = &player->scenes[(uint32_t)sample->tid % SCENE_CACHE_SIZE];
+    if (UNLIKELY(cached->tid != sample->tid || cached->pid != sample->pid ||
+                 moment.time_ns <= cached->span.from.time_ns ||
+                 moment.time_ns >= cached->span.until.time_ns))
+        find_scene(player, cached, sample, moment);
     return &cached->span.scene;
 }
 
@@ -83,14 +111,14 @@ static uint64_t file_offset_of(const struct chunk *chunk, uint32_t offset)
     return chunk->file_offset + (chunk->is_unpacked ? 0 : offset);
 }
 
-static inline bool decode(struct player *player, const struct record *record,
-                          const struct chunk *chunk, uint32_t offset)
+static bool decode(struct player *player, struct record record, const struct chunk *chunk,
+                   uint32_t offset)
 {
     enum sample_outcome outcome =
-        sample_decode(&player->replay->recording->events, record, &player->sample);
+        sample_decode(&player->replay->recording->events, &record, &player->sample);
     const struct embedded *embedded = &player->replay->recording->environment.embedded;
     if (UNLIKELY(embedded->frames.count) && outcome == SAMPLE_WHOLE)
-        complete_from_table(&player->sample, record, embedded, &player->table_chain);
+        complete_from_table(&player->sample, &record, embedded, &player->table_chain);
     if (LIKELY(outcome == SAMPLE_WHOLE))
         return true;
     struct damage_tally *tally = &player->damage[outcome];
@@ -99,19 +127,50 @@ static inline bool decode(struct player *player, const struct record *record,
     return outcome == SAMPLE_OVERLONG;
 }
 
+// The short way for the usual sample. Returns false for a record that must go the long way.
+__attribute__((always_inline)) static inline bool
+play_plainly(struct player *player, const struct recording *recording, const uint8_t *bytes,
+             uint64_t time_mask, struct moment moment)
+{
+    struct sample *sample = &player->sample;
+    struct record record = record_at(bytes, false);
+    // Each CPU's records follow one another, in whatever order they are played.
+    __builtin_prefetch(bytes + PREFETCH_DISTANCE);
+    __builtin_prefetch(bytes + PREFETCH_DISTANCE + 64);
+    __builtin_prefetch(bytes + PREFETCH_DISTANCE + 128);
+    if (UNLIKELY(record.type != RECORD_SAMPLE || !player->is_plain ||
+                 record.size < player->id_offset + sizeof(uint64_t)))
+        return false;
+    const struct event *event =
+        player->id_offset
+            ? event_table_find(&recording->events, load_u64(bytes + player->id_offset, false))
+            : recording->events.all.items[0];
+    if (UNLIKELY(!event || !event_has_usual_samples(event) ||
+                 !sample_decode_usual(event, record, sample)))
+        return false;
+    moment.time_ns = MAX(moment.time_ns, sample->time_ns & time_mask);
+    const struct scene *scene = scene_of(player, sample, moment);
+    const struct replay_sink *sink = player->sink;
+    if (sink->uses_chains && unwinder_wants(&player->unwinder, recording->arch, sample))
+        unwinder_complete(&player->unwinder, recording->arch, sample, scene->user);
+    player->sample_counts.items[event->index]++;
+    sink->sample(sink->context, player->worker, sample, scene);
+    return true;
+}
+
 void player_play_chunk(struct player *player, const struct chunk *chunk)
 {
-    const struct replay *replay = player->replay;
+    const struct recording *recording = player->replay->recording;
+    uint64_t time_mask = player->replay->options.in_file_order ? 0 : UINT64_MAX;
     struct record record;
     for (uint32_t offset = 0; offset < chunk->size; offset += record.size) {
-        for (size_t line = 0; line < 3; line++)
-            __builtin_prefetch(chunk->bytes + offset + PREFETCH_DISTANCE + line * 64);
-        record = record_at(chunk->bytes + offset, replay->recording->swap);
-        if (record.type != RECORD_SAMPLE || !decode(player, &record, chunk, offset))
+        record = record_at(chunk->bytes + offset, recording->swap);
+        struct moment moment = {chunk->floor_ns, chunk->number, offset};
+        if (LIKELY(play_plainly(player, recording, record.bytes, time_mask, moment)) ||
+            record.type != RECORD_SAMPLE || !decode(player, record, chunk, offset))
             continue;
-        uint64_t time_ns = replay->options.in_file_order ? 0 : player->sample.time_ns;
-        deliver(player, &player->sample,
-                (struct moment){MAX(time_ns, chunk->floor_ns), chunk->number, offset});
+        moment.time_ns = MAX(moment.time_ns, player->sample.time_ns & time_mask);
+        deliver(player, &player->sample, moment);
     }
 }
 
@@ -134,19 +193,19 @@ static void release_held(struct player *player, struct text *held,
     free(merged.words.items);
 }
 
-void player_play_record(struct player *player, const struct chunk *chunk, struct moment moment)
+__attribute__((noinline)) static void play_record(struct player *player, const struct chunk *chunk,
+                                                  struct moment moment)
 {
     const struct replay *replay = player->replay;
     const struct replay_sink *sink = player->sink;
     struct record record = record_at(chunk->bytes + moment.offset, replay->recording->swap);
-    moment.time_ns = MAX(moment.time_ns, chunk->floor_ns);
     struct sample trailer;
     struct sample *sample = &trailer;
     if (LIKELY(record.type == RECORD_SAMPLE))
-        sample = decode(player, &record, chunk, moment.offset) ? &player->sample : NULL;
+        sample = decode(player, record, chunk, moment.offset) ? &player->sample : NULL;
     else
         sample_decode_trailer(&replay->recording->events, &record, &trailer);
-    if (sink->record) {
+    if (sink->record && (record.type != RECORD_SAMPLE || sink->reads_samples_raw)) {
         struct replayed_record replayed = {record, file_offset_of(chunk, moment.offset), sample,
                                            moment};
         if (UNLIKELY(record.type == RECORD_AUXTRACE))
@@ -164,6 +223,26 @@ void player_play_record(struct player *player, const struct chunk *chunk, struct
         text_append(held_samples_of(&player->held, sample->tid), record.bytes, record.size);
     else
         deliver(player, sample, moment);
+}
+
+size_t player_play_records(struct player *player, const struct live_chunk *chunks,
+                           const struct moment *moments, size_t count)
+{
+    const struct recording *recording = player->replay->recording;
+    const struct chunk *chunk = &chunks->chunk;
+    size_t i = 0;
+    for (; i < count; i++) {
+        struct moment moment = moments[i];
+        if (UNLIKELY(moment.chunk != chunk->number)) {
+            if (moment.chunk & SPE_MOMENT)
+                break;
+            chunk = &chunks[moment.chunk - chunks->chunk.number].chunk;
+        }
+        moment.time_ns = MAX(moment.time_ns, chunk->floor_ns);
+        if (UNLIKELY(!play_plainly(player, recording, chunk->bytes + moment.offset, 0, moment)))
+            play_record(player, chunk, moment);
+    }
+    return i;
 }
 
 void player_finish(struct player *player)

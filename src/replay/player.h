@@ -7,6 +7,11 @@
 
 enum { SCENE_CACHE_SIZE = 64 };
 
+struct live_chunk {
+    struct chunk chunk;
+    uint32_t records_left;
+};
+
 struct cached_scene {
     int32_t pid, tid;
     struct scene_span span;
@@ -18,6 +23,8 @@ struct player {
     const struct replay_sink *sink;
     unsigned worker;
 
+    bool is_plain;
+    uint8_t id_offset; // in samples, if they are of several events
     struct sample sample;
     struct cached_scene scenes[SCENE_CACHE_SIZE];
     struct unwinder unwinder;
@@ -42,8 +49,10 @@ void player_deinit(struct player *player);
 // Plays every sample of a chunk.
 void player_play_chunk(struct player *player, const struct chunk *chunk);
 
-// Plays one record of any type.
-void player_play_record(struct player *player, const struct chunk *chunk, struct moment moment);
+// Plays `count` records of any type, or those before the first that is a trace's, and returns how
+// many. `chunks` are in order of number, without gaps.
+size_t player_play_records(struct player *player, const struct live_chunk *chunks,
+                           const struct moment *moments, size_t count);
 
 // Plays the samples whose user stacks never came.
 void player_finish(struct player *player);

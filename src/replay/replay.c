@@ -13,14 +13,10 @@ enum {
     // A slice's text should stay in the processor's cache, and a round make enough slices to share.
     SLICE_RECORDS = 128,
     SLICE_BYTES = 256 << 10,
+    TERSE_SLICE_RECORDS = 1024,
     STEP_RECORDS = 1 << 14,      // after so many, the chunks that are done with are let go
-    LONE_STEP_RECORDS = 1 << 18, // one by one, all of the next batch is read beside a step
+    LONG_STEP_RECORDS = 1 << 18, // where a shorter one would end long before the next batch is read
     STEP_CHUNKS = 24,
-};
-
-struct live_chunk {
-    struct chunk chunk;
-    uint32_t records_left;
 };
 
 struct run {
@@ -32,11 +28,13 @@ struct run {
     atomic_bool is_stopped;
 
     struct batch batch;
-    bool has_batch, reads_ahead;
+    bool has_batch, reads_ahead, has_chores;
     VECTOR(struct live_chunk) live; // in order of number, without gaps
     struct order_queue side_band, records;
+    struct moments applied;            // of the side band
     struct moments released, upcoming; // the second is what `batch` releases
     size_t record_size;                // the mean, in the latest batch that had any
+    VECTOR(struct chunk) spent;        // mapped ones that are done with
     struct eviction eviction;
 
     struct spe_trace *trace; // NULL if no samples are made from one
@@ -143,9 +141,8 @@ static void accept_batch(struct run *run)
     }
     VECTOR_EXTEND(replay->totals, recording->events.all.count);
     order_queue_add(&run->side_band, run->batch.side_band.items, run->batch.side_band.count);
-    run->released.list.count = 0;
-    order_queue_release(&run->side_band, run->batch.release_ns, &run->released);
-    VECTOR_EACH (moment, run->released.list) {
+    order_queue_take(&run->side_band, run->batch.release_ns, &run->applied);
+    VECTOR_EACH (moment, run->applied.list) {
         struct record record = record_of(run, *moment);
         machine_apply(replay->machine, &record, *moment);
         count_losses(run, &record);
@@ -165,19 +162,17 @@ static void accept_batch(struct run *run)
 static void order_batch(struct run *run)
 {
     const struct batch *batch = &run->batch;
-    run->upcoming.list.count = 0;
-    size_t first = 0, size = 0;
-    order_queue_reserve(&run->records, batch->records.count);
+    size_t count = 0, size = 0;
     VECTOR_EACH (chunk, batch->chunks) {
-        order_queue_add(&run->records, batch->records.items + first, chunk->record_count);
-        first += chunk->record_count;
+        order_queue_admit(&run->records, chunk->record_count);
+        count += chunk->record_count;
         size += chunk->size + chunk->aux.size;
         if (chunk->ends_round)
-            order_queue_release(&run->records, chunk->release_ns, &run->upcoming);
+            order_queue_release(&run->records, chunk->release_ns);
     }
-    order_queue_release(&run->records, batch->release_ns, &run->upcoming);
-    if (size)
-        run->record_size = size / first;
+    order_queue_take(&run->records, batch->release_ns, &run->upcoming);
+    if (count)
+        run->record_size = size / count;
 }
 
 static void read_batch(struct run *run)
@@ -187,12 +182,21 @@ static void read_batch(struct run *run)
         order_batch(run);
 }
 
-// Reading is the first task of a run when there is more to read. Returns whether this was it.
-static bool read_ahead(struct run *run, size_t *index)
+static void evict(struct run *run)
 {
-    if (!run->reads_ahead || (*index)--)
+    VECTOR_EACH (chunk, run->spent)
+        eviction_add(&run->eviction, chunk);
+    run->spent.count = 0;
+}
+
+// The first task of a run, if it has chores. Returns whether this was it.
+static bool do_chores(struct run *run, size_t *index)
+{
+    if (!run->has_chores || (*index)--)
         return false;
-    read_batch(run);
+    evict(run);
+    if (run->reads_ahead)
+        read_batch(run);
     return true;
 }
 
@@ -201,15 +205,25 @@ static void run_tasks(struct run *run, size_t count, pool_task *task, bool is_la
 {
     run->reads_ahead = is_last_step && !run->has_batch && !run->batch.is_last &&
                        !reader_would_wait(run->replay->reader);
-    pool_run(run->replay->pool, count + run->reads_ahead, task, run);
+    run->has_chores = run->reads_ahead || run->spent.count;
+    pool_run(run->replay->pool, count + run->has_chores, task, run);
     run->has_batch |= run->reads_ahead;
 }
 
+static bool has_long_steps(const struct run *run)
+{
+    return run->is_one_by_one || run->sink->is_terse;
+}
+
+// Evicting beside the next step saves a twentieth of the time, for a step's worth of memory.
 static void let_go(struct run *run, struct live_chunk *live)
 {
     progress_add(live->chunk.is_mapped ? live->chunk.size : 0);
     progress_reach(live->chunk.file_offset);
-    eviction_add(&run->eviction, &live->chunk);
+    if (live->chunk.is_mapped && has_long_steps(run))
+        VECTOR_PUSH(run->spent, live->chunk);
+    else
+        eviction_add(&run->eviction, &live->chunk);
     chunk_deinit(&live->chunk);
     live->records_left = 0;
 }
@@ -217,7 +231,7 @@ static void let_go(struct run *run, struct live_chunk *live)
 static void play_chunk(void *context, size_t index, unsigned worker)
 {
     struct run *run = context;
-    if (read_ahead(run, &index))
+    if (do_chores(run, &index))
         return;
     player_play_chunk(&run->players[worker], &run->ready.items[run->first_ready + index]->chunk);
 }
@@ -282,16 +296,12 @@ static void flush(void *context, unsigned worker, unsigned slot)
 static void play_slice(struct run *run, size_t slice, unsigned worker)
 {
     size_t end = MIN((slice + 1) * run->slice_length, run->step_count);
-    for (size_t i = slice * run->slice_length; i < end && !run->is_stopped; i++) {
-        if (run->step[i].chunk & SPE_MOMENT) {
-            spe_player_play_record(&run->trace_players[worker], run->step[i]);
-            continue;
-        }
-        struct moment ahead = run->step[MIN(i + 10, run->step_count - 1)];
-        for (size_t line = 0; line < 3 && !(ahead.chunk & SPE_MOMENT); line++)
-            __builtin_prefetch(chunk_of(run, ahead)->chunk.bytes + ahead.offset + line * 64);
-        player_play_record(&run->players[worker], &chunk_of(run, run->step[i])->chunk,
-                           run->step[i]);
+    for (size_t i = slice * run->slice_length; i < end && !run->is_stopped;) {
+        if (run->step[i].chunk & SPE_MOMENT)
+            spe_player_play_record(&run->trace_players[worker], run->step[i++]);
+        else
+            i +=
+                player_play_records(&run->players[worker], run->live.items, run->step + i, end - i);
     }
 }
 
@@ -303,7 +313,7 @@ static size_t slice_count(const struct run *run)
 static void play_slice_in_turn(void *context, size_t index, unsigned worker)
 {
     struct run *run = context;
-    if (read_ahead(run, &index))
+    if (do_chores(run, &index))
         return;
     run->replay->slots[worker] = relay_begin(&run->relay, index, worker);
     play_slice(run, index, worker);
@@ -313,7 +323,7 @@ static void play_slice_in_turn(void *context, size_t index, unsigned worker)
 static void play_all_slices(void *context, size_t index, __attribute__((unused)) unsigned worker)
 {
     struct run *run = context;
-    if (read_ahead(run, &index))
+    if (do_chores(run, &index))
         return;
     for (size_t slice = 0; slice < slice_count(run); slice++) {
         play_slice(run, slice, 0);
@@ -323,7 +333,7 @@ static void play_all_slices(void *context, size_t index, __attribute__((unused))
 
 static void play_moments(struct run *run, const struct moments *moments, bool ends_batch)
 {
-    size_t most = run->is_one_by_one ? LONE_STEP_RECORDS : STEP_RECORDS;
+    size_t most = has_long_steps(run) ? LONG_STEP_RECORDS : STEP_RECORDS;
     for (size_t done = 0; done < moments->list.count && !run->is_stopped; done += most) {
         run->step = moments->list.items + done;
         run->step_count = MIN(moments->list.count - done, most);
@@ -377,7 +387,8 @@ static void play_batch(struct run *run)
     struct moments spent = run->released;
     run->released = run->upcoming;
     run->upcoming = spent;
-    run->slice_length = MIN(SLICE_RECORDS, 1 + SLICE_BYTES / run->record_size);
+    run->slice_length = MIN(run->sink->is_terse ? TERSE_SLICE_RECORDS : SLICE_RECORDS,
+                            1 + SLICE_BYTES / run->record_size);
     if (plays_trace && run->trace->is_ordered)
         play_with_trace(run);
     else
@@ -417,7 +428,7 @@ static struct error *play_batches(struct run *run)
     run->is_ordered = sink->order != REPLAY_ANY_ORDER || samples_depend_on_others(run->replay) ||
                       run->replay->recording->is_pipe || (run->trace && run->trace->is_ordered);
     if (run->is_ordered)
-        reader_list_records(run->replay->reader);
+        reader_list_records(run->replay->reader, &run->records.all);
     while (!run->is_stopped && (run->has_batch || !run->batch.is_last)) {
         if (!run->has_batch)
             read_batch(run);
@@ -438,6 +449,7 @@ static struct error *play_batches(struct run *run)
             done++;
         VECTOR_DROP(run->live, done);
     }
+    evict(run);
     player_finish(&run->players[0]);
     flush(run, 0, run->replay->slots[0]);
     return NULL;
@@ -519,8 +531,9 @@ static void run_deinit(struct run *run)
     free(run->batch.chunks.items);
     free(run->batch.side_band.items);
     free(run->live.items);
-    free(run->batch.records.items);
+    free(run->spent.items);
     relay_deinit(&run->relay);
+    free(run->applied.list.items);
     free(run->released.list.items);
     free(run->upcoming.list.items);
     free(run->ready.items);

@@ -32,9 +32,11 @@ struct replay_sink {
     bool uses_chains;       // so user stacks are worth unwinding
     bool takes_event_sets;  // so one sample may stand for several: see its `event_set`
     bool reads_aux;         // it takes AUX data as it is, and no samples that are made from it
+    bool reads_samples_raw; // `record` gets the samples too, before `sample` does
+    bool is_terse;          // it keeps a few bytes of a sample, so its slices can be long
     // Runs alone, before each batch: a pipe may have brought new events.
     struct error *(*prepare)(void *context);
-    // Not in REPLAY_ANY_ORDER. For a sample it runs before the callback below.
+    // Not in REPLAY_ANY_ORDER.
     void (*record)(void *context, unsigned worker, const struct replayed_record *record);
     void (*sample)(void *context, unsigned worker, const struct sample *sample,
                    const struct scene *scene);

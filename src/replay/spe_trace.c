@@ -209,7 +209,7 @@ static void retire_played(struct spe_trace *trace, struct spe_stream *stream)
 bool spe_trace_release(struct spe_trace *trace, struct pool *pool, uint64_t limit_ns,
                        struct moments *out)
 {
-    trace->hungry.count = out->list.count = 0;
+    trace->hungry.count = 0;
     VECTOR_EACH (stream, trace->streams) {
         retire_played(trace, stream);
         if (has_unread(stream) && stream->listed.list.count < list_length(trace) / 2)
@@ -231,7 +231,7 @@ bool spe_trace_release(struct spe_trace *trace, struct pool *pool, uint64_t limi
         order_queue_add(&trace->queue, stream->listed.list.items, count);
         VECTOR_DROP(stream->listed.list, count);
     }
-    order_queue_release(&trace->queue, UINT64_MAX, out);
+    order_queue_take(&trace->queue, UINT64_MAX, out);
     return has_more;
 }
 

@@ -146,6 +146,7 @@ struct error *dump_print(struct replay *replay, struct output *out)
         .context = &dump,
         .order = REPLAY_IN_SLICES,
         .reads_aux = true,
+        .reads_samples_raw = true,
         .record = print_record,
         .sample = print_place,
         .flush = write_slice,

@@ -14,7 +14,7 @@ TEST(moments_leave_by_time_and_then_by_place)
     for (int trial = 0; trial < 200; trial++) {
         struct order_queue queue = {0};
         AUTO_VECTOR VECTOR(struct moment) all = {0};
-        struct moments released = {0};
+        struct moments released = {0}, taken = {0};
         for (uint32_t round = 0; round < 5; round++) {
             size_t first = all.count;
             for (uint64_t runs = next_random(&seed) % 9; runs; runs--) {
@@ -26,7 +26,12 @@ TEST(moments_leave_by_time_and_then_by_place)
             if (all.count > first)
                 order_queue_add(&queue, all.items + first, all.count - first);
             uint64_t release_ns = round == 4 ? UINT64_MAX : (round + 1) * 40;
-            order_queue_release(&queue, release_ns, &released);
+            if (round < 4 && next_random(&seed) % 2) {
+                order_queue_release(&queue, release_ns);
+                continue;
+            }
+            order_queue_take(&queue, release_ns, &taken);
+            VECTOR_APPEND(released.list, taken.list.items, taken.list.count);
             size_t due = 0;
             VECTOR_EACH (moment, all)
                 due += moment->time_ns <= release_ns;
@@ -36,6 +41,7 @@ TEST(moments_leave_by_time_and_then_by_place)
         for (size_t i = 0; i < all.count; i++)
             assert_int_equal(released.list.items[i].offset, all.items[i].offset);
         free(released.list.items);
+        free(taken.list.items);
         order_queue_deinit(&queue);
     }
 }

@@ -5,7 +5,6 @@
 #include "decode/data_source.h"
 #include "format/attr.h"
 #include "replay/binary.h"
-#include "replay/order.h"
 #include "replay/space.h"
 #include "unit.h"
 
@@ -61,27 +60,6 @@ TEST(a_mapping_that_is_split_again_and_again_stays_shallow)
         space = space_with(&store, space, (struct mapping){i * 4, i * 4 + 2, .binary = &binary});
     assert_in_range(depth_of(space), 14, 60);
     arena_deinit(&store.arena);
-}
-
-TEST(the_queue_releases_by_time_and_then_by_place)
-{
-    uint64_t seed = 2;
-    struct order_queue queue = {0};
-    struct moments out = {0};
-    for (uint32_t round = 0; round < 20; round++) {
-        for (uint32_t i = 0; i < 100; i++)
-            order_queue_add(&queue,
-                            &(struct moment){round * 10ULL + next_random(&seed) % 30, round, i}, 1);
-        order_queue_release(&queue, round * 10ULL, &out);
-        VECTOR_EACH (waiting, queue.waiting.list)
-            assert_true(waiting->time_ns > round * 10ULL);
-    }
-    order_queue_release(&queue, UINT64_MAX, &out);
-    assert_int_equal(out.list.count, 2000);
-    for (size_t i = 1; i < out.list.count; i++)
-        assert_true(moment_before(out.list.items[i - 1], out.list.items[i]));
-    order_queue_deinit(&queue);
-    free(out.list.items);
 }
 
 TEST(words_sort_stably)
@@ -178,7 +156,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_past_space_stays_as_it_was),
         cmocka_unit_test(a_mapping_that_is_split_again_and_again_stays_shallow),
-        cmocka_unit_test(the_queue_releases_by_time_and_then_by_place),
         cmocka_unit_test(words_sort_stably),
         cmocka_unit_test(addresses_print_in_sixteen_columns),
         cmocka_unit_test(attr_flags_mirror_on_big_endian_machines),

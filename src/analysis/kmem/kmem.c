@@ -349,6 +349,7 @@ struct error *kmem_collect(struct replay *replay, const struct kmem_options *opt
                                                  .order = REPLAY_IN_SLICES,
                                                  .names_kernel_code = options->has_tables,
                                                  .uses_chains = options->max_frames,
+                                                 .is_terse = true,
                                                  .prepare = prepare,
                                                  .sample = take_sample,
                                                  .flush = apply_slice,

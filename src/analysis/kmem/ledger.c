@@ -3,6 +3,8 @@
 // A range of pages is searched page by page for smaller blocks, so its length needs a bound.
 enum { MAX_SEARCHED_ORDER = 13 };
 
+enum { GROUP_SIZE = 64 };
+
 // The latest allocation at an address, or a piece of one.
 struct kmem_block {
     uint64_t bytes, requested, time_ns;
@@ -147,7 +149,8 @@ static inline uint32_t account_of(struct kmem_ledger *ledger, struct kmem_origin
     return number - 1;
 }
 
-static void allocate(struct kmem_ledger *ledger, const struct kmem_request *request)
+static void allocate(struct kmem_ledger *ledger, const struct kmem_request *request,
+                     struct kmem_block *block)
 {
     struct kmem_totals *totals = &ledger->totals;
     struct kmem_origin *origin = request->origin;
@@ -166,7 +169,6 @@ static void allocate(struct kmem_ledger *ledger, const struct kmem_request *requ
         totals->freed.count += !origin->is_hidden;
         return;
     }
-    struct kmem_block *block = find_block(ledger, request->address);
     move(release_range(ledger, block, request).ended, &totals->live, &totals->reused);
     if (!block || ledger->has_frame_numbers)
         block = block_at(ledger, request->address);
@@ -185,13 +187,13 @@ static void allocate(struct kmem_ledger *ledger, const struct kmem_request *requ
     }
 }
 
-static void deallocate(struct kmem_ledger *ledger, const struct kmem_request *request)
+static void deallocate(struct kmem_ledger *ledger, const struct kmem_request *request,
+                       struct kmem_block *block)
 {
     struct kmem_totals *totals = &ledger->totals;
     // A slab's free has no size. Bulk allocations have no event, but an address that comes back
     // from one is mostly in the same cache as before; perf counts its last size too.
     uint64_t bytes = request->bytes;
-    struct kmem_block *block = find_block(ledger, request->address);
     if (block && !bytes) {
         bytes = block->bytes;
         if (block->is_live && !block->is_hidden && block->cpu != request->cpu)
@@ -209,20 +211,32 @@ static void deallocate(struct kmem_ledger *ledger, const struct kmem_request *re
     totals->free_only.bytes += bytes - MIN(bytes, release.ended.bytes);
 }
 
+// The requests wait for memory together: first for their slots, then for their blocks.
+static void apply_group(struct kmem_ledger *ledger, const struct kmem_request *requests,
+                        size_t count)
+{
+    uint32_t numbers[GROUP_SIZE];
+    for (size_t i = 0; i < count; i++)
+        word_map_prefetch(&ledger->block_numbers, 0, requests[i].address);
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = word_map_get(&ledger->block_numbers, 0, requests[i].address);
+        __builtin_prefetch(numbers[i] ? &ledger->blocks.items[numbers[i] - 1] : NULL, 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct kmem_block *block = numbers[i] ? &ledger->blocks.items[numbers[i] - 1]
+                                              : find_block(ledger, requests[i].address);
+        if (requests[i].origin)
+            allocate(ledger, &requests[i], block);
+        else
+            deallocate(ledger, &requests[i], block);
+    }
+}
+
 void kmem_ledger_apply(struct kmem_ledger *ledger, const struct kmem_request *requests,
                        size_t count)
 {
-    // The requests wait for memory together: first for their slots, then for their blocks.
-    for (size_t i = 0; i < count; i++)
-        word_map_prefetch(&ledger->block_numbers, 0, requests[i].address);
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(find_block(ledger, requests[i].address));
-    for (size_t i = 0; i < count; i++) {
-        if (requests[i].origin)
-            allocate(ledger, &requests[i]);
-        else
-            deallocate(ledger, &requests[i]);
-    }
+    for (size_t done = 0; done < count; done += GROUP_SIZE)
+        apply_group(ledger, requests + done, MIN(count - done, GROUP_SIZE));
 }
 
 void kmem_ledger_close(struct kmem_ledger *ledger)
