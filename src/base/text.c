@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <unistr.h>
 
@@ -95,6 +96,21 @@ void text_signed(struct text *text, int64_t value, int width)
     if (value < 0)
         *--start = '-';
     add_aligned(text, start, end, width, ' ');
+}
+
+void text_fixed(struct text *text, double value, int width, int decimals)
+{
+    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000};
+    uint32_t scale = scales[decimals];
+    double scaled = value * scale, rounded = floor(scaled + 0.5);
+    // Only printf can tell which way a value rounds that is all but halfway.
+    if (width < 0 || signbit(value) || !(scaled < 1e12) || fabs(scaled - rounded) > 0.499) {
+        text_format(text, "%*.*f", width, decimals, value);
+        return;
+    }
+    text_unsigned(text, (uint64_t)rounded / scale, MAX(width - decimals - 1, 0));
+    text_char(text, '.');
+    text_zero_padded(text, (uint64_t)rounded % scale, decimals);
 }
 
 void text_hex(struct text *text, uint64_t value, int width)

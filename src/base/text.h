@@ -84,6 +84,8 @@ void text_signed(struct text *text, int64_t value, int width);
 void text_hex(struct text *text, uint64_t value, int width);
 // At least `digits` decimal digits, with leading zeroes.
 void text_zero_padded(struct text *text, uint64_t value, int digits);
+// printf's "%*.*f" with 1 to 6 decimals, several times faster.
+void text_fixed(struct text *text, double value, int width, int decimals);
 
 // The eight hex digits of `value`, the first in the highest byte; those before `shown` are spaces.
 static inline uint64_t hex_digits(uint32_t value, int shown)

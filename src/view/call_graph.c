@@ -54,10 +54,12 @@ void call_graph_print_value(const struct graph_options *options, uint64_t period
 {
     size_t start = out->size;
     double percent = total ? (double)period * 100 / (double)total : 0;
-    if (options->value == GRAPH_PERCENT)
-        text_format(out, "%.2f%%", percent);
-    else
+    if (options->value == GRAPH_PERCENT) {
+        text_fixed(out, percent, 0, 2);
+        text_char(out, '%');
+    } else {
         text_unsigned(out, options->value == GRAPH_PERIOD ? period : samples, 0);
+    }
     if (options->has_colors)
         color_share_since(out, start, percent);
 }

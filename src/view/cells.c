@@ -1,7 +1,6 @@
 #include "view/cells.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "view/color.h"
 #include "view/record_text.h"
@@ -188,20 +187,6 @@ void cell_hide_separator(const char *separator, size_t start, struct text *out)
             out->bytes[i] = '.';
 }
 
-// printf's "%*.2f", which would take most of a long report's time. Only it can tell which way a
-// value rounds that is all but halfway.
-static void print_hundredths(double value, int width, struct text *out)
-{
-    double scaled = value * 100, rounded = floor(scaled + 0.5);
-    if (fabs(scaled - rounded) > 0.499 || scaled > 1e12) {
-        text_format(out, "%*.2f", width, value);
-        return;
-    }
-    text_unsigned(out, (uint64_t)rounded / 100, MAX(width - 3, 0));
-    text_char(out, '.');
-    text_zero_padded(out, (uint64_t)rounded % 100, 2);
-}
-
 double value_cell_number(enum column column, const struct sums *sums, const struct sums *totals)
 {
     double value = (double)sums_value(sums, column);
@@ -227,9 +212,9 @@ void value_cell_print(enum column column, const struct sums *sums, const struct 
     if (column == VALUE_SAMPLES || column == VALUE_PERIOD) {
         text_unsigned(out, sums_value(sums, column), MAX(width - 1, 0));
     } else if (column_is_mean(column)) {
-        text_format(out, "%*.1f", MAX(width - 1, 0), value_cell_number(column, sums, totals));
+        text_fixed(out, value_cell_number(column, sums, totals), MAX(width - 1, 0), 1);
     } else {
-        print_hundredths(value_cell_number(column, sums, totals), MAX(width - 2, 0), out);
+        text_fixed(out, value_cell_number(column, sums, totals), MAX(width - 2, 0), 2);
         text_char(out, '%');
     }
 }

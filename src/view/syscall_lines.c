@@ -40,17 +40,9 @@ static void printer_deinit(struct printer *printer)
     text_deinit(&printer->scratch);
 }
 
-void syscall_milliseconds_print(uint64_t ns, int width, struct text *out)
+static void print_milliseconds(uint64_t ns, int width, struct text *out)
 {
-    // Halfway, printf goes by the nearest double.
-    if (ns % 1000 == 500) {
-        text_format(out, "%*.3f", width, (double)ns / 1e6);
-        return;
-    }
-    uint64_t us = ns / 1000 + (ns % 1000 > 500);
-    text_unsigned(out, us / 1000, MAX(width - 4, 0));
-    text_char(out, '.');
-    text_zero_padded(out, us % 1000, 3);
+    text_fixed(out, (double)ns / 1e6, width, 3);
 }
 
 static void note_time(struct printer *printer, uint64_t time_ns)
@@ -151,14 +143,14 @@ static void begin_line(struct printer *printer, struct stamp stamp)
     uint64_t first_ns = options->is_live ? printer->first_chosen_ns : printer->totals->first_ns;
     uint64_t origin_ns = options->in_full_time ? 0 : MIN(first_ns, stamp.time_ns);
     if (stamp.has_time)
-        syscall_milliseconds_print(stamp.time_ns - origin_ns, 10, out);
+        print_milliseconds(stamp.time_ns - origin_ns, 10, out);
     else
         text_add(out, "         ?");
     if (options->shows_cpus && stamp.cpu != NO_CPU)
         text_format(out, " [%03u]", stamp.cpu);
     text_add(out, " (");
     if (stamp.has_duration)
-        syscall_milliseconds_print(stamp.duration_ns, 6, out);
+        print_milliseconds(stamp.duration_ns, 6, out);
     text_add(out, stamp.has_duration ? " ms): " : "         ): ");
     if (options->shows_names) {
         if (stamp.thread->name)

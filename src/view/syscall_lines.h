@@ -20,6 +20,3 @@ struct syscall_line_options {
 MUST_CHECK struct error *syscall_lines_print(struct syscall_walk *walk, struct replay *replay,
                                              const struct syscall_line_options *options,
                                              struct json *json, struct output *out);
-
-// With three decimals.
-void syscall_milliseconds_print(uint64_t ns, int width, struct text *out);

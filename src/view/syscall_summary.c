@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "view/syscall_arguments.h"
-#include "view/syscall_lines.h"
 
 static int compare_threads(const void *left, const void *right)
 {
@@ -69,14 +68,23 @@ static double mean_ns(const struct syscall_stats *stats)
 
 static void print_row(const struct syscall_stats *stats, bool lists_errors, struct text *out)
 {
-    text_format(out, "   %-15s %8" PRIu64 " %6" PRIu64 " ", stats->kind->name, stats->calls,
-                stats->failures);
-    syscall_milliseconds_print(stats->total_ns, 9, out);
+    text_add(out, "   ");
+    size_t start = out->size;
+    text_add(out, stats->kind->name);
+    text_pad(out, start, -15);
     text_char(out, ' ');
-    syscall_milliseconds_print(stats->least_ns, 9, out);
-    text_format(out, " %9.3f ", mean_ns(stats) / 1e6);
-    syscall_milliseconds_print(stats->most_ns, 9, out);
-    text_format(out, " %9.2f%%\n", 100 * syscall_stats_spread(stats));
+    text_unsigned(out, stats->calls, 8);
+    text_char(out, ' ');
+    text_unsigned(out, stats->failures, 6);
+    const double times_ns[] = {(double)stats->total_ns, (double)stats->least_ns, mean_ns(stats),
+                               (double)stats->most_ns};
+    for (size_t i = 0; i < LENGTH(times_ns); i++) {
+        text_char(out, ' ');
+        text_fixed(out, times_ns[i] / 1e6, 9, 3);
+    }
+    text_char(out, ' ');
+    text_fixed(out, 100 * syscall_stats_spread(stats), 9, 2);
+    text_add(out, "%\n");
     for (size_t i = 0; lists_errors && i < stats->errors.count; i++) {
         text_add(out, "\t\t\t\t");
         syscall_error_print(stats->kind->arch, stats->errors.items[i].error, out);

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/cursor.h"
@@ -40,6 +41,23 @@ TEST(numbers_print_as_printf_prints_them)
         text_hex(&text, value, width);
         text_char(&text, '|');
         text_zero_padded(&text, value, 9);
+        assert_string_equal(text_string(&text), wanted);
+    }
+}
+
+TEST(fractions_print_as_printf_prints_them)
+{
+    const double odd[] = {0, -0.0, -1.5, 0.125, 2.5, 0.9999999, 1e15, 1e300, INFINITY, NAN};
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 20000; i++) {
+        // Many of these are halfway between two results, or all but.
+        double value = i < 6 * LENGTH(odd)
+                           ? odd[i / 6]
+                           : (double)(next_random(&seed) >> i % 64) / (i % 5 ? 2000 : 1e6);
+        int width = (int)(i % 29) - 8, decimals = 1 + (int)(i % 6);
+        AUTO_FREE char *wanted = string_format("%*.*f", width, decimals, value);
+        AUTO_TEXT struct text text = {0};
+        text_fixed(&text, value, width, decimals);
         assert_string_equal(text_string(&text), wanted);
     }
 }
