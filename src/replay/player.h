@@ -9,7 +9,7 @@ enum { SCENE_CACHE_SIZE = 64 };
 
 struct live_chunk {
     struct chunk chunk;
-    uint32_t records_left;
+    uint32_t records_left; // at most; 0 once it has been let go
 };
 
 struct cached_scene {

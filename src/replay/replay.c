@@ -331,6 +331,20 @@ static void play_all_slices(void *context, size_t index, __attribute__((unused))
     }
 }
 
+static void let_go_of_step(struct run *run)
+{
+    for (size_t i = 0, end = 0; i < run->step_count; i = end) {
+        while (end < run->step_count && run->step[end].chunk == run->step[i].chunk)
+            end++;
+        if (run->step[i].chunk & SPE_MOMENT)
+            continue;
+        struct live_chunk *live = chunk_of(run, run->step[i]);
+        if (!(live->records_left -= (uint32_t)(end - i)))
+            let_go(run, live);
+    }
+}
+
+// A batch's last step is not counted off: its time tells which chunks are done with.
 static void play_moments(struct run *run, const struct moments *moments, bool ends_batch)
 {
     size_t most = has_long_steps(run) ? LONG_STEP_RECORDS : STEP_RECORDS;
@@ -343,15 +357,8 @@ static void play_moments(struct run *run, const struct moments *moments, bool en
             run_tasks(run, 1, play_all_slices, is_last_step);
         else
             run_tasks(run, slice_count(run), play_slice_in_turn, is_last_step);
-        for (size_t i = 0, end = 0; i < run->step_count; i = end) {
-            while (end < run->step_count && run->step[end].chunk == run->step[i].chunk)
-                end++;
-            if (run->step[i].chunk & SPE_MOMENT)
-                continue;
-            struct live_chunk *live = chunk_of(run, run->step[i]);
-            if (!(live->records_left -= (uint32_t)(end - i)))
-                let_go(run, live);
-        }
+        if (!ends_batch || done + most < moments->list.count)
+            let_go_of_step(run);
     }
 }
 
@@ -389,10 +396,14 @@ static void play_batch(struct run *run)
     run->upcoming = spent;
     run->slice_length = MIN(run->sink->is_terse ? TERSE_SLICE_RECORDS : SLICE_RECORDS,
                             1 + SLICE_BYTES / run->record_size);
+    uint64_t release_ns = run->batch.release_ns; // the next batch is about to take its place
     if (plays_trace && run->trace->is_ordered)
         play_with_trace(run);
     else
         play_moments(run, &run->released, true);
+    VECTOR_EACH (live, run->live)
+        if (live->records_left && live->chunk.newest_ns <= release_ns)
+            let_go(run, live);
 }
 
 static void add_to_trace(void *trace, struct chunk *chunk)
