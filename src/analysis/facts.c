@@ -85,16 +85,16 @@ static const char **keep_texts(struct fact_store *store, const struct stack_opti
 }
 
 const struct facts *facts_keep(struct fact_store *store, const struct stack_options *options,
-                               const struct machine *machine, const struct sample *sample,
-                               const struct scene *scene)
+                               const struct machine *machine, const struct sampled_facts *sampled,
+                               enum cpu_mode mode, const struct scene *scene)
 {
     unsigned details = options->details;
     struct facts *facts = arena_allocate(&store->arena, sizeof(*facts));
-    facts->sampled = facts_of_sample(details, sample);
+    facts->sampled = *sampled;
     facts->source = data_source_decode(facts->sampled.data_source);
     facts->data = details & DETAIL_DATA_ADDRESS
-                      ? locate_data(machine, scene, sample->mode, sample->addr)
-                      : (struct data_place){.mode = sample->mode};
+                      ? locate_data(machine, scene, mode, sampled->data_address)
+                      : (struct data_place){.mode = mode};
     facts->texts = details & (DETAIL_OPERATION | DETAIL_TRACE)
                        ? keep_texts(store, options, &facts->sampled.operation)
                        : NULL;

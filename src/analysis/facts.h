@@ -57,5 +57,5 @@ const struct text *facts_of_tracepoint(struct fact_store *store, const struct tr
 
 // Lives as long as the store. With DETAIL_TRACE, it follows facts_of_tracepoint().
 const struct facts *facts_keep(struct fact_store *store, const struct stack_options *options,
-                               const struct machine *machine, const struct sample *sample,
-                               const struct scene *scene);
+                               const struct machine *machine, const struct sampled_facts *sampled,
+                               enum cpu_mode mode, const struct scene *scene);

@@ -167,50 +167,97 @@ static inline void count_sample(struct tally *tally, uint32_t stack_plus_one, ui
     *slot = (struct queued_count){period, stack_plus_one};
 }
 
-// Counts a sample with these addresses in this scene, and returns its stack if that is new.
-//
-// Stacks are known by 96 bits of hash, which saves keeping and comparing them. Among a hundred
-// million distinct stacks, two share that once in 10^13 runs.
-static inline struct stack *count_words(struct tally *tally, uint32_t context,
-                                        const struct sample *sample, const struct scene *scene,
-                                        uint64_t first, const void *rest, size_t rest_size,
-                                        uint64_t period)
+static inline void add_to_key(struct stack_key *key, XXH128_hash_t hash)
+{
+    key->scope += (uint32_t)hash.high64;
+    key->word += hash.low64;
+}
+
+static inline struct stack_key key_of(uint32_t context, const struct scene *scene, uint64_t first)
 {
     const uint64_t start[] = {context, (uintptr_t)scene->user, (uintptr_t)scene->kernel, first};
-    XXH128_hash_t head = XXH3_128bits(start, sizeof(start)), tail = XXH3_128bits(rest, rest_size);
-    uint32_t scope = (uint32_t)(head.high64 + tail.low64);
-    uint64_t word = head.low64 + tail.high64;
-    if (tally->options->details & DETAILS_OF_FACTS) {
-        struct sampled_facts facts = facts_of_sample(tally->options->details, sample);
-        XXH128_hash_t more = XXH3_128bits(&facts, sizeof(facts));
-        scope += (uint32_t)more.high64;
-        word += more.low64;
-    }
-    if (UNLIKELY(tally->options->details & DETAIL_TRACE)) {
-        const struct text *texts =
-            facts_of_tracepoint(tally->facts, tally->options->trace, tally->machine, sample, scene);
-        XXH128_hash_t more = XXH3_128bits_withSeed(texts->bytes, texts->size, word);
-        scope += (uint32_t)more.high64;
-        word += more.low64;
-    }
-    uint32_t found = word_map_get(&tally->stacks_by_hash, scope, word);
+    XXH128_hash_t hash = XXH3_128bits(start, sizeof(start));
+    return (struct stack_key){hash.low64, (uint32_t)hash.high64};
+}
+
+// Counts a sample, and returns its stack if that is new.
+static inline struct stack *count_key(struct tally *tally, struct stack_key key, uint32_t context,
+                                      uint64_t period)
+{
+    uint32_t found = word_map_get(&tally->stacks_by_hash, key.scope, key.word);
     if (!found) {
         VECTOR_PUSH(tally->stacks, {context});
-        if (tally->options->details & DETAILS_OF_FACTS)
-            VECTOR_LAST(tally->stacks).facts =
-                facts_keep(tally->facts, tally->options, tally->machine, sample, scene);
-        word_map_set(&tally->stacks_by_hash, scope, word, (uint32_t)tally->stacks.count);
+        word_map_set(&tally->stacks_by_hash, key.scope, key.word, (uint32_t)tally->stacks.count);
     }
     count_sample(tally, found ?: (uint32_t)tally->stacks.count, period);
     return found ? NULL : &VECTOR_LAST(tally->stacks);
 }
 
+// The same for a sample with these addresses in this scene.
+static inline struct stack *count_words(struct tally *tally, uint32_t context,
+                                        const struct sample *sample, const struct scene *scene,
+                                        uint64_t first, const void *rest, size_t rest_size,
+                                        uint64_t period)
+{
+    const struct stack_options *options = tally->options;
+    struct stack_key key = key_of(context, scene, first);
+    XXH128_hash_t tail = XXH3_128bits(rest, rest_size);
+    add_to_key(&key, (XXH128_hash_t){tail.high64, tail.low64});
+    if (!(options->details & DETAILS_OF_FACTS))
+        return count_key(tally, key, context, period);
+
+    struct sampled_facts facts = facts_of_sample(options->details, sample);
+    add_to_key(&key, XXH3_128bits(&facts, sizeof(facts)));
+    if (UNLIKELY(options->details & DETAIL_TRACE)) {
+        const struct text *texts =
+            facts_of_tracepoint(tally->facts, options->trace, tally->machine, sample, scene);
+        add_to_key(&key, XXH3_128bits_withSeed(texts->bytes, texts->size, key.word));
+    }
+    struct stack *stack = count_key(tally, key, context, period);
+    if (stack)
+        stack->facts =
+            facts_keep(tally->facts, options, tally->machine, &facts, sample->mode, scene);
+    return stack;
+}
+
+static inline void count_queued_facts(struct tally *tally, const struct queued_facts *queued)
+{
+    struct stack *stack =
+        queued->is_due ? count_key(tally, queued->key, queued->context, queued->period) : NULL;
+    if (!stack)
+        return;
+    stack->facts = facts_keep(tally->facts, tally->options, tally->machine, &queued->facts,
+                              queued->mode, &queued->scene);
+    stack->source = stack->site = location_of(tally, &queued->scene, queued->mode, queued->ip);
+}
+
+static void add_facts(struct tally *tally, uint32_t context, const struct sample *sample,
+                      const struct scene *scene)
+{
+    struct queued_facts *slot = &tally->fact_queue[tally->next_facts++ % TALLY_QUEUE_LENGTH];
+    count_queued_facts(tally, slot);
+    *slot = (struct queued_facts){.key = key_of(context, scene, sample->ip),
+                                  .facts = facts_of_sample(tally->options->details, sample),
+                                  .scene = *scene,
+                                  .ip = sample->ip,
+                                  .period = period_of(tally, sample),
+                                  .context = context,
+                                  .mode = sample->mode,
+                                  .is_due = true};
+    add_to_key(&slot->key, XXH3_128bits(&slot->facts, sizeof(slot->facts)));
+    word_map_prefetch(&tally->stacks_by_hash, slot->key.scope, slot->key.word);
+}
+
 static void add_chain(struct tally *tally, const struct sample *sample, const struct scene *scene)
 {
-    struct words chain =
-        tally->options->details & DETAIL_CHAINS ? sample->callchain : (struct words){0};
+    unsigned details = tally->options->details;
+    struct words chain = details & DETAIL_CHAINS ? sample->callchain : (struct words){0};
     uint32_t context =
         with_event_set(tally, plain_context_of(tally, sample, scene), sample->event_set);
+    if (!chain.count && details & DETAILS_OF_FACTS && !(details & DETAIL_TRACE)) {
+        add_facts(tally, context, sample, scene);
+        return;
+    }
     struct stack *stack = count_words(tally, context, sample, scene, sample->ip, chain.bytes,
                                       (size_t)chain.count * 8, period_of(tally, sample));
     if (stack) {
@@ -456,6 +503,8 @@ void tally_close(struct tally *tally)
 {
     for (size_t i = 0; i < TALLY_QUEUE_LENGTH && tally->queue[i].scope; i++)
         count_queued(tally, &tally->queue[i]);
+    for (size_t i = 0; i < TALLY_QUEUE_LENGTH; i++)
+        count_queued_facts(tally, &tally->fact_queue[i]);
     for (size_t i = 0; i < TALLY_QUEUE_LENGTH; i++)
         apply_count(tally, tally->counts[i]);
     spread_over_events(tally);

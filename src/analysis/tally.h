@@ -24,6 +24,24 @@ struct queued_sample {
     uint16_t event_set;
 };
 
+// Stacks are known by 96 bits of hash, which saves keeping and comparing them. Among a hundred
+// million distinct stacks, two share that once in 10^13 runs.
+struct stack_key {
+    uint64_t word;
+    uint32_t scope;
+};
+
+// A sample with facts and no chain, whose place in the table is being fetched from memory.
+struct queued_facts {
+    struct stack_key key;
+    struct sampled_facts facts;
+    struct scene scene;
+    uint64_t ip, period;
+    uint32_t context;
+    enum cpu_mode mode;
+    bool is_due;
+};
+
 // A sample whose stack is being fetched from memory.
 struct queued_count {
     uint64_t period;
@@ -69,7 +87,8 @@ struct tally {
     struct word_map stacks_by_address;
     struct queued_sample queue[TALLY_QUEUE_LENGTH];
     struct queued_count counts[TALLY_QUEUE_LENGTH];
-    unsigned next_queued, next_count;
+    struct queued_facts fact_queue[TALLY_QUEUE_LENGTH];
+    unsigned next_queued, next_count, next_facts;
     struct word_map stacks_by_hash;
     // Callers are few and often met. In a table of their own they stay in the processor's cache.
     struct word_map locations_by_address, callers_by_address;
