@@ -62,29 +62,37 @@ char *string_format(const char *format, ...)
     return string;
 }
 
-void memory_prefer_huge_pages(void *block, size_t size)
+static void advise(void *block, size_t size, int advice)
 {
     const size_t huge_page = 2 << 20;
     size_t head = -(uintptr_t)block % huge_page;
     if (size >= head + huge_page)
-        madvise((char *)block + head, (size - head) / huge_page * huge_page, MADV_HUGEPAGE);
+        madvise((char *)block + head, (size - head) / huge_page * huge_page, advice);
 }
+
+void memory_prefer_huge_pages(void *block, size_t size)
+{
+    advise(block, size, MADV_HUGEPAGE);
+}
+
+static char *heap_start;
 
 void memory_tune_for_tables(void)
 {
-
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
     mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP);
     mallopt(M_TOP_PAD, HEAP_STEP);
     // The heap takes a step for this.
-    char *start = sbrk(0);
+    heap_start = sbrk(0);
     void *volatile step = malloc(BEYOND_FIRST_STEP);
-    memory_prefer_huge_pages(start, (size_t)((char *)sbrk(0) - start));
+    memory_prefer_huge_pages(heap_start, (size_t)((char *)sbrk(0) - heap_start));
     free(step);
 }
 
 void memory_hand_back(void)
 {
     malloc_trim(HEAP_STEP);
+    if (heap_start)
+        advise(heap_start, (size_t)((char *)sbrk(0) - heap_start), MADV_NOHUGEPAGE);
 }

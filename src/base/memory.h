@@ -26,7 +26,8 @@ void memory_prefer_huge_pages(void *block, size_t size);
 // time.
 void memory_tune_for_tables(void);
 
-// Gives the system the heap's free pages, after something large has been freed.
+// Gives the system the heap's free pages, after something large has been freed. What is allocated
+// in the holes then gets small pages: huge ones would make them resident again.
 void memory_hand_back(void);
 
 #define NEW(type) ((type *)memory_zeroed(1, sizeof(type)))
