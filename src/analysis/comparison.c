@@ -26,12 +26,15 @@ static void add_table(struct comparison *comparison, struct interner *identities
     AUTO_TEXT struct text identity = {0};
     VECTOR_EACH (row, table->rows) {
         identity.size = 0;
-        for (size_t i = 0; i < keys->count; i++)
-            add_identity(keys->items[i], (*row)->keys[i], &identity);
+        struct key_value values[COLUMN_COUNT];
+        for (size_t i = 0; i < keys->count; i++) {
+            values[i] = row_key(table, *row, i);
+            add_identity(keys->items[i], values[i], &identity);
+        }
         uint32_t number = interner_add(identities, text_string(&identity), identity.size);
         if (number == comparison->rows.count)
             VECTOR_PUSH(comparison->rows,
-                        {(*row)->keys,
+                        {arena_copy(&comparison->arena, values, keys->count * sizeof(*values)),
                          ARENA_ARRAY(&comparison->arena, struct amount, comparison->count),
                          number});
         comparison->rows.items[number].amounts[index].period += (*row)->sums->period;

@@ -113,6 +113,8 @@ struct key_value column_key(enum column key, const struct subject *subject,
                             const struct replay *replay)
 {
     const struct context *context = subject->context;
+    if (key_is_bare(key))
+        return (struct key_value){fact_key(key, subject->facts)};
     if (column_is_field(key))
         return (struct key_value){.name = subject->facts->texts[key - KEY_SIMD]};
     switch (key) {
@@ -176,8 +178,6 @@ struct key_value column_key(enum column key, const struct subject *subject,
     case KEY_CGROUP:
         return (struct key_value){.name = machine_cgroup_path(replay->machine, context->cgroup)};
     default:
-        return (struct key_value){column_kinds[key].details & DETAILS_OF_FACTS
-                                      ? fact_key(key, subject->facts)
-                                      : number_key(key, context, replay)};
+        return (struct key_value){number_key(key, context, replay)};
     }
 }

@@ -21,6 +21,13 @@ struct key_value {
     uint64_t level : 8;        // 'k' for the kernel, '.' for a program
 };
 
+// Whether the key is one of a sample's facts that has nothing but its `number`.
+static inline bool key_is_bare(enum column key)
+{
+    return column_kinds[key].details &
+           (DETAIL_WEIGHTS | DETAIL_DATA_SOURCE | DETAIL_PAGE_SIZES | DETAIL_LATENCIES);
+}
+
 // Thread-safe.
 struct key_value column_key(enum column key, const struct subject *subject,
                             const struct replay *replay);

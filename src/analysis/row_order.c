@@ -18,6 +18,7 @@ struct tie {
 };
 
 struct sorter {
+    const struct table *table;
     VECTOR(struct criterion) criteria;
     VECTOR(struct tie) ties;
     struct sort_item *items, *spare;
@@ -26,8 +27,7 @@ struct sorter {
 static void add_key_criteria(struct sorter *sorter, enum column key, size_t index)
 {
     bool is_code = column_kinds[key].details & (DETAIL_SYMBOLS | DETAIL_DATA_ADDRESS);
-    bool is_number = column_kinds[key].details & (DETAIL_WEIGHTS | DETAIL_DATA_SOURCE);
-    if (key != KEY_PID && key != KEY_TGID && !is_number)
+    if (key != KEY_PID && key != KEY_TGID && !key_is_bare(key))
         VECTOR_PUSH(sorter->criteria, {BY_NAME, key, index});
     if (is_code)
         VECTOR_PUSH(sorter->criteria, {BY_BINARY, key, index});
@@ -74,16 +74,17 @@ static uint64_t number_word(enum column key, uint64_t number)
     return is_signed ? number + 1 : is_cost ? ~number : number;
 }
 
-static uint64_t word_of(const struct row *row, struct criterion criterion, size_t name_offset)
+static uint64_t word_of(const struct table *table, const struct row *row,
+                        struct criterion criterion, size_t name_offset)
 {
     if (criterion.kind == BY_VALUE)
         return value_word(&row->sums[criterion.index], criterion.column);
-    const struct key_value *key = &row->keys[criterion.index];
+    struct key_value key = row_key(table, row, criterion.index);
     if (criterion.kind == BY_NUMBER)
-        return number_word(criterion.column, key->number);
+        return number_word(criterion.column, key.number);
     if (criterion.kind == BY_OFFSET)
-        return (uint64_t)key->offset << 8 | key->level;
-    return name_word(criterion.kind == BY_NAME ? key->name : key->binary, name_offset);
+        return (uint64_t)key.offset << 8 | key.level;
+    return name_word(criterion.kind == BY_NAME ? key.name : key.binary, name_offset);
 }
 
 static void break_tie(struct sorter *sorter, struct tie tie)
@@ -92,7 +93,7 @@ static void break_tie(struct sorter *sorter, struct tie tie)
     struct sort_item *items = sorter->items + tie.first;
     for (size_t i = 0; i < tie.count; i++) {
         row_prefetch(items[MIN(i + ROWS_AHEAD, tie.count - 1)].thing);
-        items[i].word = word_of(items[i].thing, criterion, tie.name_offset);
+        items[i].word = word_of(sorter->table, items[i].thing, criterion, tie.name_offset);
     }
     word_sort(items, sorter->spare, tie.count);
     bool is_name = criterion.kind == BY_NAME || criterion.kind == BY_BINARY;
@@ -112,7 +113,7 @@ void rows_sort(const struct table *table, size_t level, row_list *rows)
     if (rows->count < 2)
         return;
     AUTO_FREE struct sort_item *items = memory_resize(NULL, 2 * rows->count, sizeof(*items));
-    struct sorter sorter = {.items = items, .spare = items + rows->count};
+    struct sorter sorter = {table, .items = items, .spare = items + rows->count};
     list_criteria(&sorter, table, level);
     for (size_t i = 0; i < rows->count; i++)
         items[i] = (struct sort_item){.thing = rows->items[i]};

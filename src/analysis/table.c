@@ -100,7 +100,14 @@ static struct row *create_row(struct table *table, const struct key_value *keys,
                               struct row *above)
 {
     struct row *row = ARENA_NEW(&table->arena, struct row);
-    row->keys = arena_copy(&table->arena, keys, key_count * sizeof(*keys));
+    const uint16_t *offsets = table->key_offsets;
+    char *packed = arena_allocate(&table->arena, offsets[key_count]);
+    for (size_t i = 0; i < key_count; i++)
+        if (offsets[i + 1] - offsets[i] == sizeof(keys[i]))
+            memcpy(packed + offsets[i], &keys[i], sizeof(keys[i]));
+        else
+            memcpy(packed + offsets[i], &keys[i].number, sizeof(keys[i].number));
+    row->keys = packed;
     row->sums = create_sums(table);
     VECTOR_PUSH(*(above ? &above->below : &table->rows), row);
 
@@ -120,6 +127,8 @@ static void describe(const struct builder *builder, const struct subject *subjec
             struct key_value key = out.keys[i] =
                 column_key(options->keys.items[i], subject, builder->replay);
             words[count++] = key.number;
+            if (key_is_bare(options->keys.items[i]))
+                continue;
             words[count++] =
                 key.name ? hash_bytes(key.name, strlen(key.name)) ^ key.level : key.level;
             if (key.binary) {
@@ -430,6 +439,11 @@ struct table *table_create(const struct replay *replay, const struct stacks *sta
         .level_count = options->level_ends.count,
         .positions = ARENA_ARRAY(&table->arena, size_t, replay->recording->events.all.count),
     };
+    for (size_t i = 0; i < options->keys.count; i++)
+        table->key_offsets[i + 1] =
+            (uint16_t)(table->key_offsets[i] + (key_is_bare(options->keys.items[i])
+                                                    ? sizeof(uint64_t)
+                                                    : sizeof(struct key_value)));
     VECTOR_EACH (column, options->order)
         table->builder->has_breakdowns |= column_is_breakdown(*column);
     table->all = create_sums(table);

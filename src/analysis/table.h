@@ -29,8 +29,8 @@ struct chain {
 typedef VECTOR(struct row *) row_list;
 
 struct row {
-    const struct key_value *keys; // as in table_options, up to the end of its level
-    struct sums *sums;            // by event of the table
+    const char *keys;  // packed, up to the end of its level: see row_key()
+    struct sums *sums; // by event of the table
     struct {
         struct chain *items; // after table_gather_chains()
         uint32_t count;
@@ -77,10 +77,29 @@ struct table {
     size_t event_count;
     struct sums *all, *shown; // by event; `shown` leaves out what the filters hide
 
+    // Where each key is in a row's, and where the last ends. A bare one takes only its number.
+    uint16_t key_offsets[COLUMN_COUNT + 1];
+
     row_list rows; // the first level
     struct builder *builder;
     struct arena arena;
 };
+
+// For a key that is not bare. `index` is its place in the options.
+static inline const struct key_value *row_whole_key(const struct table *table,
+                                                    const struct row *row, size_t index)
+{
+    return (const struct key_value *)(row->keys + table->key_offsets[index]);
+}
+
+static inline struct key_value row_key(const struct table *table, const struct row *row,
+                                       size_t index)
+{
+    size_t offset = table->key_offsets[index];
+    if (table->key_offsets[index + 1] - offset == sizeof(struct key_value))
+        return *row_whole_key(table, row, index);
+    return (struct key_value){*(const uint64_t *)(row->keys + offset)};
+}
 
 // `events` are indexes. The result borrows from all the arguments but that one.
 struct table *table_create(const struct replay *replay, const struct stacks *stacks,

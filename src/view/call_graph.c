@@ -140,7 +140,8 @@ static bool omits_first_frame(const struct drawing *drawing, const struct call_n
 {
     const struct site *site = call_node_site(trunk, drawing->table, 0);
     return drawing->options->omits_first_frame &&
-           (!site->is_inlined || !strcmp(site->name, drawing->row->keys[0].name ?: ""));
+           (!site->is_inlined ||
+            !strcmp(site->name, row_key(drawing->table, drawing->row, 0).name ?: ""));
 }
 
 // The frames that all of the row's samples share need no percentage.

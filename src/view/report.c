@@ -86,14 +86,15 @@ static void widen_to_cells(struct page *page)
         VECTOR_EACH (placed, page->columns) {
             if (!column_is_key(placed->column) || placed->is_fixed)
                 continue;
-            const struct key_value *key = &rows->items[i]->keys[placed->key];
-            uint64_t hash = hash_bytes(key, sizeof(*key));
+            struct key_value key = row_key(page->table, rows->items[i], placed->key);
+            uint64_t hash = key_is_bare(placed->column) ? hash_pair(key.number, 1)
+                                                        : hash_bytes(&key, sizeof(key));
             uint64_t *slot =
                 &measured[(size_t)(placed - page->columns.items) * REMEMBERED + hash % REMEMBERED];
             if (*slot == hash)
                 continue;
             *slot = hash;
-            int width = key_cell_width(placed->column, key, &scratch) +
+            int width = key_cell_width(placed->column, &key, &scratch) +
                         (is_verbose_code(page, placed) ? VERBOSE_WIDTH : 0);
             placed->width = MAX(placed->width, width);
         }
@@ -214,13 +215,13 @@ static void print_key(const struct page *page, const struct placed_column *place
                       const struct row *row, struct text *out)
 {
     size_t start = out->size;
-    const struct key_value *key = &row->keys[placed->key];
+    struct key_value key = row_key(page->table, row, placed->key);
     if (is_verbose_code(page, placed))
-        text_format(out, "%-#18" PRIx64 " %c ", key->number,
-                    !key->name          ? '!'
-                    : key->level == 'k' ? 'k'
-                                        : 'd');
-    key_cell_print(placed->column, key, row->sums, page->style->in_ns, out);
+        text_format(out, "%-#18" PRIx64 " %c ", key.number,
+                    !key.name          ? '!'
+                    : key.level == 'k' ? 'k'
+                                       : 'd');
+    key_cell_print(placed->column, &key, row->sums, page->style->in_ns, out);
     if (placed->is_fixed)
         out->size = MIN(out->size, start + (size_t)placed->width);
     cell_hide_separator(page->style->separator, start, out);

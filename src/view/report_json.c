@@ -90,9 +90,10 @@ static void add_rows(struct document *document, const row_list *rows, size_t lev
             continue;
         json_open(json, NULL, '{');
         for (size_t i = level ? options->level_ends.items[level - 1] : 0;
-             i < options->level_ends.items[level]; i++)
-            report_print_json_key(document->table, options->keys.items[i], &row->keys[i], row->sums,
-                                  json);
+             i < options->level_ends.items[level]; i++) {
+            struct key_value key = row_key(document->table, row, i);
+            report_print_json_key(document->table, options->keys.items[i], &key, row->sums, json);
+        }
         json_unsigned(json, "samples", row->sums->samples);
         json_unsigned(json, "period", row->sums->period);
         if (options->with_children)

@@ -110,9 +110,10 @@ static void print_key(const struct rows *rows, const struct row *row, size_t ind
                       struct text *out)
 {
     enum column column = rows->options.keys.items[index];
+    struct key_value key = row_key(rows->table, row, index);
     if (rows->is_verbose && column == KEY_SYMBOL)
-        text_format(out, "%-#18" PRIx64 " ", row->keys[index].number);
-    key_cell_print(column, &row->keys[index], row->sums, rows->feed->style->in_ns, out);
+        text_format(out, "%-#18" PRIx64 " ", key.number);
+    key_cell_print(column, &key, row->sums, rows->feed->style->in_ns, out);
 }
 
 static void print_level(const struct rows *rows, struct row_entry entry, struct text *out)

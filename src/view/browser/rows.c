@@ -131,9 +131,9 @@ uint64_t rows_identity(const struct rows *rows, struct row_entry entry)
 {
     uint64_t identity = entry.level;
     for (size_t i = 0; i < rows->options.level_ends.items[entry.level]; i++) {
-        const struct key_value *key = &entry.row->keys[i];
-        const char *name = key->name ?: "", *binary = key->binary ?: "";
-        const uint64_t words[] = {identity, key->number, (uint64_t)key->offset << 8 | key->level,
+        struct key_value key = row_key(rows->table, entry.row, i);
+        const char *name = key.name ?: "", *binary = key.binary ?: "";
+        const uint64_t words[] = {identity, key.number, (uint64_t)key.offset << 8 | key.level,
                                   hash_bytes(name, strlen(name)),
                                   hash_bytes(binary, strlen(binary))};
         identity = hash_bytes(words, sizeof(words));
@@ -145,6 +145,6 @@ const struct key_value *rows_key(const struct rows *rows, struct row_entry entry
 {
     for (size_t i = 0; i < rows->options.level_ends.items[entry.level]; i++)
         if (rows->options.keys.items[i] == key)
-            return &entry.row->keys[i];
+            return row_whole_key(rows->table, entry.row, i);
     return NULL;
 }

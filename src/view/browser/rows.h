@@ -49,5 +49,5 @@ void rows_list(struct rows *rows);
 // It stays the same when the table is made anew.
 uint64_t rows_identity(const struct rows *rows, struct row_entry entry);
 
-// NULL if the entry lacks that key.
+// NULL if the entry lacks that key, which is not a bare one.
 const struct key_value *rows_key(const struct rows *rows, struct row_entry entry, enum column key);
