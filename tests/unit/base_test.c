@@ -144,6 +144,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cursor_reads_both_orders_and_stops_at_the_end),
         cmocka_unit_test(numbers_print_as_printf_prints_them),
+        cmocka_unit_test(fractions_print_as_printf_prints_them),
         cmocka_unit_test(control_characters_are_escaped_and_other_text_is_kept),
         cmocka_unit_test(tables_keep_their_entries_as_they_grow),
         cmocka_unit_test(number_lists_take_ranges_and_refuse_the_rest),
