@@ -20,8 +20,8 @@ struct session {
     double tick_s, counted_s;
     double period_start_s, period_s; // the second is the length of the last period
     long periods;
-    bool has_stalled; // in this period
-    unsigned late_ticks;
+    unsigned ticks_behind; // until the last stall's samples are through
+    unsigned late_ticks;   // by which this period has been drawn out
 };
 
 static void write_out(struct session *session)
@@ -72,19 +72,21 @@ static void end_period(struct session *session)
     session->period_s = session->counted_s - session->period_start_s;
     session->period_start_s = session->counted_s;
     session->periods++;
-    session->has_stalled = false;
     session->late_ticks = 0;
     top_advance(session->top, session->plan->settings.zeroes);
 }
 
 // The tick that is nearest to the time ends the period. The samples of a stall, as while the
-// kernel's symbols load, take a few more to come through.
+// kernel's symbols load, take a few more to come through. Any late tick counts as a stall.
 static bool is_period_over(struct session *session)
 {
     double tick_s = TOP_TICK_MS / 1e3, delay_s = session->plan->settings.delay_s;
-    session->has_stalled |= session->tick_s - session->counted_s > CATCH_UP_TICKS * tick_s;
+    if (session->tick_s - session->counted_s > 1.5 * tick_s)
+        session->ticks_behind = CATCH_UP_TICKS;
+    else if (session->ticks_behind)
+        session->ticks_behind--;
     return session->counted_s - session->period_start_s >= delay_s - tick_s / 2 &&
-           (!session->has_stalled || session->late_ticks++ >= CATCH_UP_TICKS);
+           (!session->ticks_behind || session->late_ticks++ >= CATCH_UP_TICKS);
 }
 
 static void tick(void *context)

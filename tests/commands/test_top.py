@@ -295,5 +295,7 @@ def test_a_whole_machine_shows_its_busy_program_and_its_idle_share(guest, compil
 
 
 def test_the_first_table_waits_for_samples_that_the_kernels_symbols_held_up(guest):
-    [heading] = re.findall("PerfTop.*", guest("perch top --stdio -d 0.2 --iterations 1").stdout)
-    assert int(heading.split()[1]) > 0
+    # The stall's length varies from run to run.
+    shown = guest("for run in 1 2 3 4 5; do perch top --stdio -d 0.2 --iterations 1; done")
+    rates = re.findall(r"PerfTop: *(\d+)", shown.stdout)
+    assert [int(rate) > 0 for rate in rates] == [True] * 5
