@@ -85,7 +85,7 @@ void eviction_add_bytes(struct eviction *eviction, const uint8_t *mapped, size_t
 void eviction_add(struct eviction *eviction, const struct chunk *chunk)
 {
     if (chunk->is_mapped)
-        eviction_add_bytes(eviction, chunk->bytes, chunk->size + chunk->aux.size);
+        eviction_add_bytes(eviction, chunk->bytes, chunk->size + (size_t)chunk->payload_size);
 }
 
 void chunk_deinit(struct chunk *chunk)
@@ -260,7 +260,6 @@ static uint64_t take_aux(struct reader *reader, struct source *source, uint64_t 
     if (size)
         chunk->aux = (struct aux_data){source->is_mapped ? start : (const uint8_t *)copy.bytes,
                                        (size_t)size, record_offset, reader->newest_ns};
-    reader->batch_size += (size_t)size;
     return size;
 }
 
@@ -290,6 +289,9 @@ static void follow_up(struct reader *reader, struct source *source, const struct
         record->type == RECORD_AUXTRACE && reader->keeps_aux
             ? take_aux(reader, source, payload_size, chunk->size - record->size, chunk)
             : source_skip(source, payload_size, NULL);
+    // Even if skipped it takes memory: a fault on a record maps the pages around it too.
+    chunk->payload_size = present;
+    reader->batch_size += (size_t)present;
     if (present < payload_size)
         notices_add(reader->recording->notices,
                     "%s: the data at offset %#" PRIx64 " claims %" PRIu64

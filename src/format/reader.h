@@ -41,8 +41,9 @@ struct chunk {
     // Records up to `floor_ns` had been released before this chunk. One that is older comes late,
     // and takes effect as if it had that time.
     uint64_t floor_ns;
-    uint64_t release_ns; // with this chunk read, no record up to this time is still to come
-    struct aux_data aux; // after reader_keep_aux()
+    uint64_t release_ns;   // with this chunk read, no record up to this time is still to come
+    uint64_t payload_size; // of what follows the last record in the file, be it kept or not
+    struct aux_data aux;   // after reader_keep_aux()
 };
 
 // Lets the system take back the memory of mapped chunks, which stay readable. That interrupts every
