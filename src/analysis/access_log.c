@@ -1,5 +1,9 @@
 #include "analysis/access_log.h"
 
+#include "base/hash.h"
+
+enum { SHORTEST_FOLDED = 1 << 16 };
+
 struct logging {
     const struct filter *filter;
     const struct machine *machine;
@@ -56,15 +60,37 @@ static enum reach reach_of(struct access_log *log, const struct machine *machine
     return is_in_kernel || sample->addr >> 63 ? REACH_KERNEL : REACH_PROCESS;
 }
 
-static struct access *new_access(struct access_log *log)
+// Sums that would overflow stay apart.
+static bool absorb(struct access *sum, const struct access *access)
 {
-    if (!log->newest || log->newest->count == ACCESS_BLOCK_LENGTH) {
-        struct access_block *block = memory_resize(NULL, 1, sizeof(*block));
-        block->older = log->newest;
-        block->count = 0;
-        log->newest = block;
+    uint32_t samples = 0, latency = 0;
+    if (__builtin_add_overflow(sum->samples, access->samples, &samples) ||
+        __builtin_add_overflow(sum->latency, access->latency, &latency))
+        return false;
+    sum->samples = samples;
+    sum->latency = latency;
+    sum->period += access->period;
+    return true;
+}
+
+// Done whenever a log has doubled. Unlike a lasting index, that costs no memory in between.
+static void fold_repeats(struct access_log *log)
+{
+    enum { KEY_SIZE = offsetof(struct access, samples) };
+    struct access *items = log->accesses.items;
+    size_t mask = SIZE_MAX >> __builtin_clzl(log->accesses.count + log->accesses.count / 2),
+           kept = 0;
+    AUTO_FREE uint32_t *slots = NEW_ARRAY(uint32_t, mask + 1); // places in `items`, plus one
+    VECTOR_EACH (access, log->accesses) {
+        size_t i = hash_bytes(access, KEY_SIZE) & mask;
+        while (slots[i] && memcmp(&items[slots[i] - 1], access, KEY_SIZE) != 0)
+            i = (i + 1) & mask;
+        if (slots[i] && absorb(&items[slots[i] - 1], access))
+            continue;
+        items[kept++] = *access;
+        slots[i] = (uint32_t)kept;
     }
-    return &log->newest->items[log->newest->count++];
+    log->accesses.count = log->folded_count = kept;
 }
 
 static void add_sample(void *context, unsigned worker, const struct sample *sample,
@@ -85,13 +111,13 @@ static void add_sample(void *context, unsigned worker, const struct sample *samp
         struct access_code code = {sample->ip,     kinds,
                                    source.hops,    (uint8_t)sample->mode,
                                    (uint8_t)reach, sample->is_unwound};
-        *new_access(log) = (struct access){
-            sample->addr,
-            sample->physical_address,
-            (uint32_t)MIN(sample->weight, UINT32_MAX),
-            (uint32_t)MIN(sample->period, UINT32_MAX),
-            number_accessor(log, sample, scene),
-            number_code(log, &code, logging->with_chains ? sample->callchain : (struct words){0})};
+        struct words chain = logging->with_chains ? sample->callchain : (struct words){0};
+        if (log->accesses.count == MAX(2 * log->folded_count, SHORTEST_FOLDED))
+            fold_repeats(log);
+        VECTOR_PUSH(log->accesses,
+                    {sample->addr, sample->physical_address, number_accessor(log, sample, scene),
+                     number_code(log, &code, chain), 1, (uint32_t)MIN(sample->weight, UINT32_MAX),
+                     sample->period});
     }
     access_counts_add(&log->totals, kinds, 1);
 }
@@ -110,10 +136,7 @@ struct error *access_logs_collect(struct replay *replay, const struct filter *fi
 void access_logs_deinit(struct access_logs *logs)
 {
     for (size_t i = 0; i < logs->count; i++) {
-        for (struct access_block *block = logs->items[i].newest, *older; block; block = older) {
-            older = block->older;
-            free(block);
-        }
+        free(logs->items[i].accesses.items);
         interner_deinit(&logs->items[i].accessors);
         interner_deinit(&logs->items[i].codes);
         text_deinit(&logs->items[i].key);

@@ -1,4 +1,4 @@
-// access_log.h: a recording's loads and stores, at 32 bytes each. Internal to cache_lines.c.
+// access_log.h: a recording's distinct loads and stores. Internal to cache_lines.c.
 //
 // Which lines matter is known only at the end, and a pipe cannot be read twice.
 #pragma once
@@ -26,23 +26,18 @@ struct access_code {
     uint64_t chain[]; // to the end of the key
 };
 
+// Accesses that differ only in their costs, which are summed. A log may have several of a kind.
 struct access {
     uint64_t address, physical_address;
-    uint32_t latency, period;
     uint32_t accessor, code; // numbers in the log's interners
-};
-
-enum { ACCESS_BLOCK_LENGTH = 2047 };
-
-struct access_block {
-    struct access_block *older;
-    size_t count;
-    struct access items[ACCESS_BLOCK_LENGTH];
+    uint32_t samples, latency;
+    uint64_t period;
 };
 
 // One worker's part.
 struct access_log {
-    struct access_block *newest; // of the accesses with an address
+    VECTOR(struct access) accesses; // those with an address
+    size_t folded_count;            // how many the last folding left
     struct interner accessors, codes;
     struct access_counts totals;
 

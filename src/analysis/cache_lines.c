@@ -73,24 +73,22 @@ static void find_shared_lines(struct search *search, const struct access_log *lo
 {
     struct cache_lines *result = search->result;
     uint32_t contended = contention_kinds(result->options.contention);
-    for (const struct access_block *block = log->newest; block; block = block->older) {
-        VECTOR_EACH (access, *block) {
-            const struct access_code *code = access_log_code(log, access->code);
-            if (!(code->kinds & (KINDS_HITM | KINDS_PEER)))
-                continue;
-            struct position at = position_of(log, access);
-            at.offset &= ~(uint64_t)(result->line_size - 1);
-            uint32_t found = word_map_get(&search->by_position, at.scope, at.offset);
-            if (!found) {
-                VECTOR_PUSH(search->shared, {at});
-                found = (uint32_t)search->shared.count;
-                word_map_set(&search->by_position, at.scope, at.offset, found);
-            }
-            if (code->kinds & contended) {
-                search->shared.items[found - 1].contended++;
-                distances_add(result->distances, code->hops,
-                              (struct latency_sum){1, access->latency});
-            }
+    VECTOR_EACH (access, log->accesses) {
+        const struct access_code *code = access_log_code(log, access->code);
+        if (!(code->kinds & (KINDS_HITM | KINDS_PEER)))
+            continue;
+        struct position at = position_of(log, access);
+        at.offset &= ~(uint64_t)(result->line_size - 1);
+        uint32_t found = word_map_get(&search->by_position, at.scope, at.offset);
+        if (!found) {
+            VECTOR_PUSH(search->shared, {at});
+            found = (uint32_t)search->shared.count;
+            word_map_set(&search->by_position, at.scope, at.offset, found);
+        }
+        if (code->kinds & contended) {
+            search->shared.items[found - 1].contended += access->samples;
+            distances_add(result->distances, code->hops,
+                          (struct latency_sum){access->samples, access->latency});
         }
     }
 }
@@ -152,27 +150,26 @@ static void gather(void *context, size_t index, __attribute__((unused)) unsigned
     const struct access_log *log = &search->logs.items[index];
     __attribute__((cleanup(interner_deinit))) struct interner known = {0};
     struct gathered gathered = {0};
-    for (const struct access_block *block = log->newest; block; block = block->older) {
-        VECTOR_EACH (access, *block) {
-            struct position at = position_of(log, access);
-            uint32_t offset = (uint32_t)at.offset & (search->result->line_size - 1);
-            uint32_t found = word_map_get(&search->by_position, at.scope, at.offset - offset);
-            if (!found)
-                continue;
-            access_counts_add(&gathered.counts, access_log_code(log, access->code)->kinds, 1);
-            uint32_t rank = search->shared.items[found - 1].rank;
-            if (!rank)
-                continue;
-            const uint64_t key[] = {access->address, access->physical_address,
-                                    (uint64_t)access->accessor << 32 | access->code};
-            size_t number = interner_add(&known, key, sizeof(key));
-            if (number >= gathered.repeats.count)
-                VECTOR_PUSH(gathered.repeats, {access, rank - 1, offset});
-            struct repeat *repeat = &gathered.repeats.items[number];
-            repeat->latency.samples++;
-            repeat->latency.cycles += access->latency;
-            repeat->period += access->period;
-        }
+    VECTOR_EACH (access, log->accesses) {
+        struct position at = position_of(log, access);
+        uint32_t offset = (uint32_t)at.offset & (search->result->line_size - 1);
+        uint32_t found = word_map_get(&search->by_position, at.scope, at.offset - offset);
+        if (!found)
+            continue;
+        access_counts_add(&gathered.counts, access_log_code(log, access->code)->kinds,
+                          access->samples);
+        uint32_t rank = search->shared.items[found - 1].rank;
+        if (!rank)
+            continue;
+        const uint64_t key[] = {access->address, access->physical_address,
+                                (uint64_t)access->accessor << 32 | access->code};
+        size_t number = interner_add(&known, key, sizeof(key));
+        if (number >= gathered.repeats.count)
+            VECTOR_PUSH(gathered.repeats, {access, rank - 1, offset});
+        struct repeat *repeat = &gathered.repeats.items[number];
+        repeat->latency.samples += access->samples;
+        repeat->latency.cycles += access->latency;
+        repeat->period += access->period;
     }
     search->gathered[index] = gathered;
 }

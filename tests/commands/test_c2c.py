@@ -1,6 +1,7 @@
 """c2c report. M2 to M6 are the faults of perf's that docs/c2c.md lists."""
 
 import json
+import os
 import random
 import re
 import subprocess
@@ -52,6 +53,19 @@ def c2c(perch):
 @pytest.fixture
 def analyse(c2c):
     return lambda recording, *args: json.loads(c2c("--json", "-i", recording.write(), *args))
+
+
+def test_sums_hold_over_more_repeats_than_are_kept_apart(c2c):
+    recording, latency = Accesses(), 1 << 20  # whose sum passes 32 bits
+    start = len(recording.records)
+    recording.access(FOUGHT, 0, 0, 3, weight=latency).access(FOUGHT, 2, 8, weight=latency)
+    recording.access(WRITE, 0, 0)
+    recording.records[start:] = [b"".join(recording.records[start:])] * 40000
+    env = os.environ | {"PERCH_THREADS": "1"}
+    [line] = json.loads(c2c("--json", "-i", recording.write(), env=env))["lines"]
+    assert line["contended"] == 160000
+    assert line["mean_latency"]["local"] == latency
+    assert [(t["tid"], t["samples"]) for t in line["threads"]] == [(11, 160000), (13, 40000)]
 
 
 def neighbours(**options):
