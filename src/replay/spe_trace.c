@@ -162,9 +162,11 @@ void spe_trace_retire(struct spe_trace *trace, struct spe_buffer *buffer)
     buffer->reader.bytes = NULL;
 }
 
+// The records that a period leaves out are read ahead too.
 static size_t list_length(const struct spe_trace *trace)
 {
-    return MAX(LISTED_RECORDS / trace->streams.count, MIN_LISTED_RECORDS);
+    size_t read = MAX(LISTED_RECORDS / trace->streams.count, MIN_LISTED_RECORDS);
+    return (size_t)MAX(read / trace->options.period, 2);
 }
 
 static bool has_unread(const struct spe_stream *stream)
