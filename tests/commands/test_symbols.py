@@ -20,6 +20,30 @@ static void NAME(void) {
 int main(void) { NAME(); return 0; }
 """
 
+# Some CPUs hardly ever take an interrupt in a PLT stub, so this makes labs's stub jump to itself.
+# Without PIC, the address of a library's function is that of its stub.
+STUB_LOOP = """
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
+static void end(int number) { _exit(0); }
+int main(void) {
+    ElfW(Dyn) *entry = _DYNAMIC;
+    while (entry->d_tag != DT_PLTGOT)
+        entry++;
+    void *function = dlsym(RTLD_NEXT, "labs"), **slot = (void **)entry->d_un.d_ptr;
+    while (*slot != function)
+        slot++;
+    *slot = labs;
+    signal(SIGVTALRM, end);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 150000}, 0);
+    return labs(1);
+}
+"""
+
 JIT = r"""
 #include <stdio.h>
 #include <string.h>
@@ -140,10 +164,17 @@ def test_mini_debug_info_names_a_stripped_program(spinner, profile, names):
 
 
 @pytest.mark.skipif(platform.machine().startswith("ppc"), reason="the linker names ppc64's stubs")
-def test_a_plt_stub_is_named_after_its_function(spinner, profile, names):
-    profile(spinner("-fno-builtin", body="i += abs(0) + labs(0) + llabs(0)"))
-    stubs = {name for name in names().counts if name.endswith("@plt")}
-    assert stubs & {"abs@plt", "labs@plt", "llabs@plt"}
+def test_a_plt_stub_is_named_after_its_function(compile_program, profile, names):
+    flags = (
+        "-D_GNU_SOURCE",
+        "-fno-builtin",
+        "-fno-pic",
+        "-no-pie",
+        "-Wl,-z,now,-z,norelro",
+        "-ldl",
+    )
+    profile(compile_program(STUB_LOOP, *flags))
+    assert names().top == "labs@plt"
 
 
 def test_cpp_names_are_demangled_unless_asked_not_to(spinner, profile, names):
