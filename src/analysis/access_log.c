@@ -76,14 +76,13 @@ static bool absorb(struct access *sum, const struct access *access)
 // Done whenever a log has doubled. Unlike a lasting index, that costs no memory in between.
 static void fold_repeats(struct access_log *log)
 {
-    enum { KEY_SIZE = offsetof(struct access, samples) };
     struct access *items = log->accesses.items;
     size_t mask = SIZE_MAX >> __builtin_clzl(log->accesses.count + log->accesses.count / 2),
            kept = 0;
     AUTO_FREE uint32_t *slots = NEW_ARRAY(uint32_t, mask + 1); // places in `items`, plus one
     VECTOR_EACH (access, log->accesses) {
-        size_t i = hash_bytes(access, KEY_SIZE) & mask;
-        while (slots[i] && memcmp(&items[slots[i] - 1], access, KEY_SIZE) != 0)
+        size_t i = hash_bytes(access, ACCESS_KEY_SIZE) & mask;
+        while (slots[i] && memcmp(&items[slots[i] - 1], access, ACCESS_KEY_SIZE) != 0)
             i = (i + 1) & mask;
         if (slots[i] && absorb(&items[slots[i] - 1], access))
             continue;

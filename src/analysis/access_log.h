@@ -34,6 +34,9 @@ struct access {
     uint64_t period;
 };
 
+// So many bytes at its start tell an access's kind.
+enum { ACCESS_KEY_SIZE = offsetof(struct access, samples) };
+
 // One worker's part.
 struct access_log {
     VECTOR(struct access) accesses; // those with an address

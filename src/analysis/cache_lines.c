@@ -161,9 +161,7 @@ static void gather(void *context, size_t index, __attribute__((unused)) unsigned
         uint32_t rank = search->shared.items[found - 1].rank;
         if (!rank)
             continue;
-        const uint64_t key[] = {access->address, access->physical_address,
-                                (uint64_t)access->accessor << 32 | access->code};
-        size_t number = interner_add(&known, key, sizeof(key));
+        size_t number = interner_add(&known, access, ACCESS_KEY_SIZE);
         if (number >= gathered.repeats.count)
             VECTOR_PUSH(gathered.repeats, {access, rank - 1, offset});
         struct repeat *repeat = &gathered.repeats.items[number];
