@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,10 @@ class Tool:
     """A program with perf's command line."""
 
     path: Path
+
+    @cached_property
+    def is_sanitized(self) -> bool:
+        return b"san_init" in self.path.read_bytes()
 
     def run(self, *args, **options) -> subprocess.CompletedProcess:
         """Runs it to its end, whatever its status. `options` are those of subprocess.run."""

@@ -66,7 +66,7 @@ def test_every_process_of_many_on_256_cpus_is_counted(perch):
 
 @pytest.fixture
 def peak_megabytes(perch):
-    if b"san_init" in perch.path.read_bytes():
+    if perch.is_sanitized:
         pytest.skip("a sanitizer keeps freed memory")
     # A child's peak starts from its parent's size, so a small parent goes in between.
     parent = (

@@ -21,10 +21,9 @@ MAX_EVENTS = 16384
 @pytest.fixture(scope="session")
 def capped(perch):
     """capped(command) runs one in 1 GB of address space, unless a sanitizer needs terabytes."""
-    is_sanitized = b"san_init" in perch.path.read_bytes()
 
     def cap():
-        if not is_sanitized:
+        if not perch.is_sanitized:
             resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
     return lambda command, **options: perch.run(*command.split(), preexec_fn=cap, **options)
@@ -181,7 +180,7 @@ int mkostemp64(char *name, int flags)
 
 
 def test_a_file_that_shrinks_is_an_error_and_leaves_no_output(perch, compile_program):
-    if b"san_init" in perch.path.read_bytes():
+    if perch.is_sanitized:
         pytest.skip("a sanitizer does not let another library come first")
     env = os.environ | {"LD_PRELOAD": str(compile_program(SHRINKER, "-shared", "-fPIC"))}
     data = busy_machine(2).as_file()
